@@ -1,0 +1,1 @@
+//! Runs the same work against skiff and against any other cluster.

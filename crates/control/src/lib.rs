@@ -1,0 +1,1 @@
+//! The runtime of every control loop: caches, queue, plans and their execution.

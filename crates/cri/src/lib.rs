@@ -1,0 +1,1 @@
+//! The container runtime: a CRI client, and a simulation behind the same interface.

@@ -1,0 +1,1 @@
+//! Clusters on one machine: namespaces, processes and images.

@@ -1,0 +1,1 @@
+//! What objects mean: quantities, selectors, conditions and pod predicates.

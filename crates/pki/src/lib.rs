@@ -1,0 +1,1 @@
+//! Certificates, identities and the TLS that checks them.

@@ -1,0 +1,1 @@
+//! Schemas, and all that they drive: codecs, patches, field ownership and OpenAPI.

@@ -1,0 +1,1 @@
+//! Objects with revisions: durable writes, reads from memory, and watches.

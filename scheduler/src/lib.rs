@@ -1,0 +1,1 @@
+//! Picks a node for each pod.
