@@ -1,1 +1,33 @@
-//! Certificates, identities and the TLS that checks them.
+//! Who is who in a cluster: certificates, the identities in them, and the TLS that checks them.
+
+mod authority;
+mod identity;
+mod serve;
+mod tls;
+
+use std::path::PathBuf;
+
+pub use authority::{Authority, Credentials};
+pub use identity::Identity;
+pub use serve::serve;
+pub use tls::{ServerConfig, client_config, server_config};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}", path.display())]
+    Read { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("cannot write {}", path.display())]
+    Write { path: PathBuf, source: std::io::Error },
+    #[error("cannot issue a certificate")]
+    Issue(#[from] rcgen::Error),
+    #[error("cannot set up TLS")]
+    Tls(#[from] rustls::Error),
+    #[error("cannot check clients against the certificate authority")]
+    Verifier(#[from] rustls::server::VerifierBuilderError),
+}
+
+impl Error {
+    fn reading<E: std::error::Error + Send + Sync + 'static>(path: impl Into<PathBuf>) -> impl FnOnce(E) -> Self {
+        |source| Self::Read { path: path.into(), source: Box::new(source) }
+    }
+}

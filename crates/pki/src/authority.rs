@@ -1,0 +1,116 @@
+//! A cluster's certificate authority, and the credentials that it issues.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+
+use crate::{Error, Identity};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const CLOCK_SKEW: Duration = DAY;
+const LIFETIME: Duration = DAY.saturating_mul(3650);
+
+pub struct Authority {
+    certificate: String,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Authority {
+    /// Reads `ca.crt` and `ca.key` from the folder, making them first if there is no authority yet.
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        if !folder.join("ca.crt").exists() {
+            self_signed()?.save(folder, "ca")?;
+        }
+        let Credentials { certificate, key } = Credentials::load(folder, "ca")?;
+        let key = KeyPair::from_pem(&key).map_err(Error::reading(folder.join("ca.key")))?;
+        let issuer = Issuer::from_ca_cert_pem(&certificate, key).map_err(Error::reading(folder.join("ca.crt")))?;
+        Ok(Self { certificate, issuer })
+    }
+
+    /// The authority's own certificate, as PEM.
+    pub fn certificate(&self) -> &str {
+        &self.certificate
+    }
+
+    /// Credentials with which a client proves to be `identity`. The subject has room for one group.
+    pub fn issue_client(&self, identity: &Identity) -> Result<Credentials, Error> {
+        let mut params = parameters(&identity.name, vec![])?;
+        match identity.groups.as_slice() {
+            [] => {}
+            [group] => params.distinguished_name.push(DnType::OrganizationName, group.as_str()),
+            _ => return Err(rcgen::Error::InvalidNameType.into()),
+        }
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// Credentials for a server that is reached at these DNS names and IP addresses.
+    pub fn issue_server(&self, name: &str, hosts: impl IntoIterator<Item: ToString>) -> Result<Credentials, Error> {
+        let hosts = hosts.into_iter().map(|host| host.to_string()).collect();
+        self.issue(parameters(name, hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Credentials, Error> {
+        // Strict verifiers want both key identifiers; rcgen writes the subject's only beside basic constraints.
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.use_authority_key_identifier_extension = true;
+        params.extended_key_usages = vec![purpose];
+        let key = KeyPair::generate()?;
+        Ok(Credentials { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+fn self_signed() -> Result<Credentials, Error> {
+    let mut params = parameters("skiff-ca", vec![])?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+    let key = KeyPair::generate()?;
+    Ok(Credentials { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {
+    let now = SystemTime::now();
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = (now - CLOCK_SKEW).into();
+    params.not_after = (now + LIFETIME).into();
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    Ok(params)
+}
+
+/// A certificate and its private key, both as PEM.
+#[derive(Clone)]
+pub struct Credentials {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Credentials {
+    /// Reads `NAME.crt` and `NAME.key`.
+    pub fn load(folder: &Path, name: &str) -> Result<Self, Error> {
+        let read = |ending| {
+            let path = folder.join(format!("{name}.{ending}"));
+            std::fs::read_to_string(&path).map_err(Error::reading(path))
+        };
+        Ok(Self { certificate: read("crt")?, key: read("key")? })
+    }
+
+    /// Writes `NAME.key` and then `NAME.crt`, each whole or not at all, and for their owner alone to read.
+    pub fn save(&self, folder: &Path, name: &str) -> Result<(), Error> {
+        for (ending, text) in [("key", &self.key), ("crt", &self.certificate)] {
+            let path = folder.join(format!("{name}.{ending}"));
+            let write = || {
+                let mut file = tempfile::NamedTempFile::new_in(folder)?;
+                file.write_all(text.as_bytes())?;
+                file.persist(&path).map_err(|failure| failure.error)
+            };
+            write().map_err(|source| Error::Write { path: path.clone(), source })?;
+        }
+        Ok(())
+    }
+}

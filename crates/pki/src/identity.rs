@@ -1,0 +1,41 @@
+//! The user and groups that a client certificate names.
+
+use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
+
+/// A certificate's common name is the user, and its organizations are the groups.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub name: String,
+    pub groups: Vec<String>,
+}
+
+impl Identity {
+    /// Reads a certificate without verifying it. `None` if it is malformed or names nobody.
+    pub fn from_certificate(der: &[u8]) -> Option<Self> {
+        let (_, certificate) = X509Certificate::from_der(der).ok()?;
+        let subject = certificate.subject();
+        let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(str::to_owned);
+        let name = subject.iter_common_name().next().and_then(text).filter(|name| !name.is_empty())?;
+        Some(Self { name, groups: subject.iter_organization().filter_map(text).collect() })
+    }
+
+    pub fn admin() -> Self {
+        Self { name: "admin".into(), groups: vec!["system:masters".into()] }
+    }
+
+    pub fn apiserver() -> Self {
+        Self { name: "system:apiserver".into(), groups: vec![] }
+    }
+
+    pub fn scheduler() -> Self {
+        Self { name: "system:kube-scheduler".into(), groups: vec![] }
+    }
+
+    pub fn controller_manager() -> Self {
+        Self { name: "system:kube-controller-manager".into(), groups: vec![] }
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self { name: format!("system:node:{name}"), groups: vec!["system:nodes".into()] }
+    }
+}
