@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub use authority::{Authority, Credentials};
 pub use identity::Identity;
 pub use serve::serve;
-pub use tls::{ServerConfig, client_config, server_config};
+pub use tls::{ServerConfig, client_config, crypto, server_config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

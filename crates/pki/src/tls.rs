@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -17,8 +18,9 @@ use crate::{Error, Identity};
 
 /// A server that offers HTTP/2 and HTTP/1.1, and knows the clients whose certificates `authority` signed.
 pub fn server_config(authority: &Path, certificate: &Path, key: &Path) -> Result<ServerConfig, Error> {
-    let verifier = WebPkiClientVerifier::builder(roots(authority)?.into()).build()?;
-    let mut config = rustls::ServerConfig::builder()
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), crypto()).build()?;
+    let mut config = rustls::ServerConfig::builder_with_provider(crypto())
+        .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(Arc::new(KeyHolders(verifier.clone())))
         .with_single_cert(certificates(certificate)?, private_key(key)?)?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -27,9 +29,16 @@ pub fn server_config(authority: &Path, certificate: &Path, key: &Path) -> Result
 
 /// A client that trusts `authority` alone. It names no protocol, which is left to the connector.
 pub fn client_config(authority: &Path, certificate: &Path, key: &Path) -> Result<ClientConfig, Error> {
-    Ok(ClientConfig::builder()
+    Ok(ClientConfig::builder_with_provider(crypto())
+        .with_safe_default_protocol_versions()?
         .with_root_certificates(roots(authority)?)
         .with_client_auth_cert(certificates(certificate)?, private_key(key)?)?)
+}
+
+/// The cryptography under all of skiff's TLS.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is small and quick to build")]
+pub fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn roots(path: &Path) -> Result<RootCertStore, Error> {
