@@ -1,0 +1,119 @@
+//! Which objects a list or a watch is about.
+
+use serde_json::Value;
+use skiff_model::LabelSelector;
+
+use crate::Object;
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub collection: String,
+    pub namespace: Option<String>,
+    pub labels: LabelSelector,
+    pub fields: Vec<FieldTest>,
+}
+
+/// One clause of a field selector.
+#[derive(Clone, Debug)]
+pub struct FieldTest {
+    /// A JSON pointer, such as `/status/phase`.
+    pub pointer: String,
+    /// How the field reads when it is absent.
+    pub unset: &'static str,
+    pub value: String,
+    /// Whether the field must equal `value`, or differ from it.
+    pub equal: bool,
+}
+
+const NAME: &str = "/metadata/name";
+const NAMESPACE: &str = "/metadata/namespace";
+const NODE: &str = "/spec/nodeName";
+
+impl Selection {
+    pub(crate) fn matches(&self, object: &Object) -> bool {
+        self.matches_tags(object) && self.matches_content(object)
+    }
+
+    /// The part of [`Self::matches`] that is cheap enough to do under a lock.
+    pub(crate) fn matches_tags(&self, object: &Object) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace == object.key.namespace())
+            && self.fields.iter().all(|test| test.read_tag(object).is_none_or(|found| test.passes(found)))
+            && self.labels.matches(|name| object.label(name))
+    }
+
+    /// The part that needs the object's JSON parsed.
+    pub(crate) fn matches_content(&self, object: &Object) -> bool {
+        if !self.reads_content() {
+            return true;
+        }
+        let content: Value = serde_json::from_slice(&object.json).unwrap_or_default();
+        self.fields.iter().all(|test| match content.pointer(&test.pointer) {
+            None | Some(Value::Null) => test.passes(test.unset),
+            Some(Value::String(text)) => test.passes(text),
+            Some(other) => test.passes(&other.to_string()),
+        })
+    }
+
+    pub(crate) fn reads_content(&self) -> bool {
+        self.fields.iter().any(|test| ![NAME, NAMESPACE, NODE].contains(&test.pointer.as_str()))
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.required(NAME)
+    }
+
+    /// Terms of the index that every selected object has.
+    pub(crate) fn index_terms(&self) -> impl Iterator<Item = Term> {
+        let node = self.required(NODE).map(|node| Term::Node(node.into()));
+        node.into_iter()
+            .chain(self.labels.required_labels().map(|(name, value)| Term::Label(name.into(), value.into())))
+    }
+
+    /// The term to file a watcher under: that which fewest objects are likely to have.
+    pub(crate) fn narrowest_term(&self) -> Term {
+        let name = self.name().map(|name| Term::Name(name.into()));
+        let namespace = || self.namespace.as_deref().map(|namespace| Term::Namespace(namespace.into()));
+        name.or_else(|| self.index_terms().next()).or_else(namespace).unwrap_or(Term::Any)
+    }
+
+    fn required(&self, pointer: &str) -> Option<&str> {
+        self.fields.iter().find(|test| test.equal && test.pointer == pointer).map(|test| test.value.as_str())
+    }
+}
+
+impl FieldTest {
+    fn read_tag<'a>(&self, object: &'a Object) -> Option<&'a str> {
+        match self.pointer.as_str() {
+            NAME => Some(object.key.name()),
+            NAMESPACE => Some(object.key.namespace()),
+            NODE => Some(&object.tags.node),
+            _ => None,
+        }
+    }
+
+    fn passes(&self, found: &str) -> bool {
+        (found == self.value) == self.equal
+    }
+}
+
+/// Something that an object has, and that objects and watchers can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Term {
+    Any,
+    Namespace(Box<str>),
+    Name(Box<str>),
+    Node(Box<str>),
+    Label(Box<str>, Box<str>),
+}
+
+impl Term {
+    pub fn of(object: &Object) -> impl Iterator<Item = Term> {
+        let of_key = [Term::Any, Term::Namespace(object.key.namespace().into()), Term::Name(object.key.name().into())];
+        of_key.into_iter().chain(Term::of_tags(object))
+    }
+
+    pub fn of_tags(object: &Object) -> impl Iterator<Item = Term> {
+        let labels = object.tags.labels.iter().map(|(name, value)| Term::Label(name.clone(), value.clone()));
+        labels.chain([Term::Node(object.tags.node.clone())])
+    }
+}
