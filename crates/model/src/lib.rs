@@ -5,6 +5,7 @@ pub mod names;
 mod quantity;
 mod random;
 mod selector;
+pub mod support;
 
 pub use clock::Clock;
 pub use jiff::Timestamp;
