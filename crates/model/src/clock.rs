@@ -1,6 +1,6 @@
 //! The time of day, passed in so that a simulation can run hours in a moment.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 /// Tells the time. Waiting needs no clock: tokio's timers follow a paused runtime by themselves.
@@ -24,4 +24,14 @@ impl Clock {
             Self::Virtual { start, origin } => start.checked_add(origin.elapsed()).unwrap_or(Timestamp::MAX),
         }
     }
+}
+
+/// The time `seconds` after `start`. Users choose the number, so a sum past the calendar's end means never.
+pub fn after(start: Timestamp, seconds: i64) -> Timestamp {
+    start.checked_add(SignedDuration::from_secs(seconds.max(0))).unwrap_or(Timestamp::MAX)
+}
+
+/// `time` as the API stores it.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -1,14 +1,30 @@
 //! What objects mean: quantities, selectors, conditions and pod predicates.
 
 mod clock;
+mod condition;
+mod kind;
+mod meta;
 pub mod names;
+mod node;
+mod placement;
+mod pod;
 mod quantity;
 mod random;
+mod resources;
 mod selector;
 pub mod support;
+mod view;
 
-pub use clock::Clock;
+pub use clock::{Clock, after, whole_second};
+pub use condition::{Condition, Conditions, Truth};
 pub use jiff::Timestamp;
+pub use kind::Kind;
+pub use meta::{Key, Meta, OwnerReference, Revision};
+pub use node::{Node, NodeSpec, NodeStatus};
+pub use placement::{Effect, Placement, Taint, Toleration};
+pub use pod::{Phase, Pod, PodSpec, PodStatus};
 pub use quantity::{Quantity, QuantityError};
 pub use random::Random;
+pub use resources::Resources;
 pub use selector::{LabelSelector, Labels, Operator, Requirement, SelectorError};
+pub use view::{Metadata, Object, Refer, Reference, View};

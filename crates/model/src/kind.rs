@@ -1,0 +1,84 @@
+//! The names of a kind of object, and the paths at which the API serves it.
+
+use std::borrow::Cow;
+
+use crate::Key;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    pub name: Cow<'static, str>,
+    pub api_version: Cow<'static, str>,
+    pub plural: Cow<'static, str>,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    pub const CONTROLLER_REVISION: Self = Self::namespaced("apps/v1", "ControllerRevision", "controllerrevisions");
+    pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
+    pub const DEPLOYMENT: Self = Self::namespaced("apps/v1", "Deployment", "deployments");
+    pub const EVENT: Self = Self::namespaced("v1", "Event", "events");
+    pub const JOB: Self = Self::namespaced("batch/v1", "Job", "jobs");
+    pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+    pub const NAMESPACE: Self = Self::cluster_wide("v1", "Namespace", "namespaces");
+    pub const NODE: Self = Self::cluster_wide("v1", "Node", "nodes");
+    pub const POD: Self = Self::namespaced("v1", "Pod", "pods");
+    pub const REPLICA_SET: Self = Self::namespaced("apps/v1", "ReplicaSet", "replicasets");
+    pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "ServiceAccount", "serviceaccounts");
+
+    pub const fn namespaced(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        let (api_version, name, plural) = (Cow::Borrowed(api_version), Cow::Borrowed(name), Cow::Borrowed(plural));
+        Self { api_version, name, plural, namespaced: true }
+    }
+
+    pub const fn cluster_wide(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        let mut kind = Self::namespaced(api_version, name, plural);
+        kind.namespaced = false;
+        kind
+    }
+
+    /// The API group, which is empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// Whether an object that gives this `apiVersion` and `kind` is of this kind, in any version.
+    pub fn is(&self, api_version: &str, name: &str) -> bool {
+        self.name == name && self.group() == group_of(api_version)
+    }
+
+    /// The path of all objects in `namespace`, or in every namespace if it is empty.
+    pub fn collection_path(&self, namespace: &str) -> String {
+        let Self { api_version, plural, .. } = self;
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        match self.namespaced && !namespace.is_empty() {
+            true => format!("/{root}/{api_version}/namespaces/{}/{plural}", escape(namespace)),
+            false => format!("/{root}/{api_version}/{plural}"),
+        }
+    }
+
+    pub fn path(&self, key: &Key) -> String {
+        format!("{}/{}", self.collection_path(&key.namespace), escape(&key.name))
+    }
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Keeps a name to one segment of a path, whatever it holds.
+fn escape(name: &str) -> impl std::fmt::Display {
+    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    percent_encoding::utf8_percent_encode(name, RESERVED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_follow_group_and_scope() {
+        assert_eq!(Kind::JOB.path(&Key::new("a", "b/c")), "/apis/batch/v1/namespaces/a/jobs/b%2Fc");
+        assert_eq!(Kind::NODE.path(&Key::new("a", "node-1")), "/api/v1/nodes/node-1");
+        assert_eq!(Kind::POD.collection_path(""), "/api/v1/pods");
+    }
+}
