@@ -1,0 +1,265 @@
+//! Carries out a plan. This is the only code through which a loop writes.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use skiff_model::{Key, Kind, Metadata, Reference, Revision};
+
+use crate::api::{ApiError, JSON, METADATA_ONLY, Receipt};
+use crate::{Action, Check, LocalAction, Plan, Reporter, Runtime, Step};
+
+/// How many requests one pass has open at once.
+const WIDTH: usize = 64;
+const RESEND_DELAY: Duration = Duration::from_millis(200);
+
+/// Why a pass did not get through its plan. Either way the key is tried again.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// The plan rested on something that has since changed. This is routine.
+    #[error("{0}")]
+    Stale(String),
+    #[error("{message}")]
+    Failed {
+        /// The reason of the step's `on_failure` event, such as `FailedCreate`.
+        reason: Option<&'static str>,
+        message: String,
+    },
+}
+
+impl Failure {
+    pub(crate) fn new(error: impl std::fmt::Display) -> Self {
+        Self::Failed { reason: None, message: format!("{error:#}") }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        let is_stale = error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND);
+        if is_stale { Self::Stale(error.to_string()) } else { Self::new(error) }
+    }
+}
+
+/// Takes the steps of `plan`, then waits until the caches show them, so that the next pass reads its own writes.
+pub(crate) async fn act<L: Sync, Local: LocalAction<L>>(
+    runtime: &Runtime,
+    owner: &L,
+    reporter: &Reporter,
+    plan: Plan<Local>,
+) -> Result<(), Failure> {
+    let actor = Actor { runtime, reporter, receipts: Mutex::default(), patched: Mutex::default() };
+    let mut outcome = Ok(());
+    for batch in batches(plan.steps) {
+        let is_check = batch.iter().any(|step| matches!(step.action, Action::Confirm(_)));
+        if outcome.is_err() && !batch.iter().all(|step| step.action.is_status()) {
+            continue;
+        }
+        let steps: Vec<_> = batch.into_iter().map(|step| actor.take(step, owner)).collect();
+        let results: Vec<_> = stream::iter(steps).buffer_unordered(WIDTH).collect().await;
+        outcome = results.into_iter().fold(outcome, Result::and);
+        if is_check && outcome.is_err() {
+            break;
+        }
+    }
+    if outcome.is_ok() {
+        plan.events.into_iter().for_each(|event| runtime.record(reporter, event));
+    }
+    for (kind, receipt) in actor.receipts.into_inner() {
+        runtime.reach(&kind, receipt).await;
+    }
+    outcome
+}
+
+/// Groups the neighbours that can go out together. Creates go in batches of 1, 2, 4 and so on, so that a template
+/// which is refused costs one request and not a thousand.
+fn batches<Local>(steps: Vec<Step<Local>>) -> Vec<Vec<Step<Local>>> {
+    let mut batches: Vec<Vec<Step<Local>>> = Vec::new();
+    let mut room_for_creates = 1;
+    for step in steps {
+        let is_create = matches!(step.action, Action::Create { .. });
+        match batches
+            .last_mut()
+            .filter(|batch| batch.last().is_some_and(|last| go_together(&last.action, &step.action)))
+        {
+            Some(batch) if !is_create || batch.len() < room_for_creates => batch.push(step),
+            full => {
+                room_for_creates = if full.is_some() { room_for_creates * 2 } else { 1 };
+                batches.push(vec![step]);
+            }
+        }
+    }
+    batches
+}
+
+fn go_together<Local>(one: &Action<Local>, next: &Action<Local>) -> bool {
+    match (one, next) {
+        (Action::Local(_), _) => false,
+        (Action::Patch { target: one, .. }, Action::Patch { target: next, .. }) if one == next => false,
+        (Action::DeleteAll { .. }, Action::DeleteAll { .. }) => true,
+        _ => {
+            discriminant(one) == discriminant(next)
+                && (one.writes(), one.is_status()) == (next.writes(), next.is_status())
+        }
+    }
+}
+
+struct Actor<'a> {
+    runtime: &'a Runtime,
+    reporter: &'a Reporter,
+    /// The latest for each kind.
+    receipts: Mutex<BTreeMap<Kind, Receipt>>,
+    /// The revisions that this plan's own patches made, by UID, so that a second patch builds on the first.
+    patched: Mutex<BTreeMap<String, Revision>>,
+}
+
+impl Actor<'_> {
+    async fn take<L, Local: LocalAction<L>>(&self, step: Step<Local>, owner: &L) -> Result<(), Failure> {
+        let mut created = String::new();
+        let outcome = match step.action {
+            Action::Confirm(check) => self.confirm(check).await,
+            Action::Create { kind, namespace, object } => {
+                self.create(&kind, &namespace, Value::clone(&object)).await.map(|name| created = name)
+            }
+            Action::Patch { target, subresource, patch } => {
+                self.update(Method::PATCH, target, subresource, patch).await
+            }
+            Action::Replace { target, subresource, object } => {
+                self.update(Method::PUT, target, Some(subresource), object).await
+            }
+            Action::Delete { target, options } => self.delete(target, options).await,
+            Action::DeleteAll { kind, namespace } => {
+                let options = json!({"propagationPolicy": "Background"});
+                self.write(&kind, Method::DELETE, &kind.collection_path(&namespace), &options)
+                    .await
+                    .map(drop)
+                    .map_err(Failure::from)
+            }
+            Action::Bind { pod, node } => self.bind(pod, &node).await,
+            Action::Local(action) => action.perform(owner).await.map_err(Failure::new),
+        };
+        match (outcome, step.on_success, step.on_failure) {
+            (Ok(()), Some(event), _) => {
+                self.runtime.record(self.reporter, event.ending_with(&created));
+                Ok(())
+            }
+            (Err(Failure::Failed { message, .. }), _, Some(event)) => {
+                let reason = Some(event.reason);
+                self.runtime.record(self.reporter, event.ending_with(&message));
+                Err(Failure::Failed { reason, message })
+            }
+            (outcome, ..) => outcome,
+        }
+    }
+
+    async fn confirm(&self, check: Check) -> Result<(), Failure> {
+        let holds = match &check {
+            Check::Live(object) => self.read(object).await?.is_some_and(|live| !live.metadata.is_deleting()),
+            Check::Gone(object) => self.read(object).await?.is_none(),
+            Check::Empty { kind, namespace } => {
+                let path = format!("{}?limit=1", kind.collection_path(namespace));
+                self.runtime.api().get::<List>(&path, JSON).await?.items.is_empty()
+            }
+        };
+        if holds { Ok(()) } else { Err(Failure::Stale("the API server knows better than the caches".to_owned())) }
+    }
+
+    async fn read(&self, object: &Reference) -> Result<Option<Metadata>, ApiError> {
+        match self.runtime.api().get::<Metadata>(&object.kind.path(&object.key), METADATA_ONLY).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            found => Ok(Some(found?).filter(|found| found.metadata.uid == object.uid)),
+        }
+    }
+
+    async fn create(&self, kind: &Kind, namespace: &str, mut object: Value) -> Result<String, Failure> {
+        let name = match object["metadata"]["name"].as_str() {
+            Some(name) => name.to_owned(),
+            None => {
+                self.runtime.random().generate_name(object["metadata"]["generateName"].as_str().unwrap_or_default())
+            }
+        };
+        json_patch::merge(
+            &mut object,
+            &json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}}),
+        );
+        self.post_once(kind, &kind.collection_path(namespace), &object).await?;
+        Ok(name)
+    }
+
+    async fn bind(&self, pod: Reference, node: &str) -> Result<(), Failure> {
+        let Key { namespace, name } = &pod.key;
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": namespace, "name": name, "uid": pod.uid},
+            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+        });
+        Ok(self.post_once(&pod.kind, &format!("{}/binding", pod.kind.path(&pod.key)), &binding).await?)
+    }
+
+    /// A request that got no answer may still take effect, and a new plan would then do the work twice. So the same
+    /// request is sent until it is answered, and a conflict then means that an earlier copy got through.
+    async fn post_once(&self, kind: &Kind, path: &str, body: &Value) -> Result<(), ApiError> {
+        let mut is_copy = false;
+        loop {
+            match self.write(kind, Method::POST, path, body).await {
+                Err(error) if matches!(error, ApiError::NoAnswer(_)) || error.is(StatusCode::GATEWAY_TIMEOUT) => {}
+                Err(error) if is_copy && error.is(StatusCode::CONFLICT) => return Ok(()),
+                answer => return answer.map(drop),
+            }
+            is_copy = true;
+            tokio::time::sleep(RESEND_DELAY).await;
+        }
+    }
+
+    async fn update(
+        &self,
+        method: Method,
+        target: Reference,
+        subresource: Option<&str>,
+        mut body: Value,
+    ) -> Result<(), Failure> {
+        if !target.uid.is_empty() {
+            let revision = self.patched.lock().get(&target.uid).copied().unwrap_or(target.revision);
+            json_patch::merge(
+                &mut body,
+                &json!({"metadata": {"uid": target.uid, "resourceVersion": revision.to_string()}}),
+            );
+        }
+        let path = target.kind.path(&target.key) + &subresource.map_or(String::new(), |part| format!("/{part}"));
+        if let Some(Receipt { revision, changed: true }) = self.write(&target.kind, method, &path, &body).await? {
+            self.patched.lock().insert(target.uid, revision);
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, target: Reference, mut options: Value) -> Result<(), Failure> {
+        if !target.uid.is_empty() {
+            json_patch::merge(&mut options, &json!({"preconditions": {"uid": target.uid}}));
+        }
+        match self.write(&target.kind, Method::DELETE, &target.kind.path(&target.key), &options).await {
+            Err(error) if !error.is(StatusCode::NOT_FOUND) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&self, kind: &Kind, method: Method, path: &str, body: &Value) -> Result<Option<Receipt>, ApiError> {
+        let answer = self.runtime.api().write(method, path, body).await;
+        if let Ok(Some(receipt)) | Err(ApiError::Refused { receipt: Some(receipt), .. }) = answer {
+            let mut receipts = self.receipts.lock();
+            let latest = receipts.entry(kind.clone()).or_insert(receipt);
+            *latest = std::cmp::max_by_key(*latest, receipt, |receipt| (receipt.revision, receipt.changed));
+        }
+        answer
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct List {
+    #[serde(default)]
+    items: Vec<IgnoredAny>,
+}

@@ -1,0 +1,36 @@
+//! The life of a component's process: it logs to stderr, and runs until it is told to stop.
+
+use std::io;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+
+/// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop.
+///
+/// One thread is enough, as loops mostly wait, and it keeps an idle component small. Stopping needs no clean-up,
+/// since a loop must survive a crash at any point anyway.
+pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+    log_to_stderr()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            outcome = component => outcome,
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn log_to_stderr() -> io::Result<()> {
+    use tracing_subscriber::prelude::*;
+    let level = match std::env::var("SKIFF_LOG") {
+        Ok(level) => level.parse().map_err(|error| io::Error::other(format!("SKIFF_LOG: {error}")))?,
+        Err(_) => Level::INFO,
+    };
+    let ours = tracing_subscriber::filter::Targets::new().with_target("skiff", level).with_default(Level::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false).with_target(false);
+    tracing_subscriber::registry().with(ours).with(lines).try_init().map_err(io::Error::other)
+}

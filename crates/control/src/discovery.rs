@@ -1,0 +1,82 @@
+//! Asks the API server which kinds it serves.
+
+use serde::Deserialize;
+use skiff_model::Kind;
+
+use crate::api::{Api, ApiError};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Clone, Debug)]
+pub struct Served {
+    pub kind: Kind,
+    pub short_names: Vec<String>,
+    pub categories: Vec<String>,
+    pub verbs: Vec<String>,
+}
+
+/// Every kind in every version: the core group first, and each group's preferred version before its others.
+pub async fn discover(api: &Api) -> Result<Vec<Served>, ApiError> {
+    let (core, named): (Groups, Groups) =
+        futures::future::try_join(api.get("/api", AGGREGATED), api.get("/apis", AGGREGATED)).await?;
+    let mut served = Vec::new();
+    for Group { metadata, versions } in core.items.into_iter().chain(named.items) {
+        for Version { version, resources } in versions {
+            let api_version = if metadata.name.is_empty() { version } else { format!("{}/{version}", metadata.name) };
+            served.extend(resources.into_iter().map(|resource| Served {
+                kind: Kind {
+                    name: resource.response_kind.kind.into(),
+                    api_version: api_version.clone().into(),
+                    plural: resource.resource.into(),
+                    namespaced: resource.scope == "Namespaced",
+                },
+                short_names: resource.short_names,
+                categories: resource.categories,
+                verbs: resource.verbs,
+            }));
+        }
+    }
+    Ok(served)
+}
+
+#[derive(Deserialize)]
+struct Groups {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: GroupName,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupName {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    resource: String,
+    response_kind: KindName,
+    scope: String,
+    short_names: Vec<String>,
+    categories: Vec<String>,
+    verbs: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KindName {
+    kind: String,
+}

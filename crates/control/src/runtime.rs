@@ -1,0 +1,169 @@
+//! What the loops of one process share: the client, one cache for each kind, the event writer and the trace.
+
+use std::any::TypeId;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
+use skiff_model::{Clock, Kind, Metadata, Object, Random, Revision, Timestamp};
+use tokio::sync::mpsc;
+use tokio::task::{JoinError, JoinSet};
+
+use crate::api::{Api, JSON, METADATA_ONLY, Receipt};
+use crate::events::{BACKLOG, Occurrence, write_events};
+use crate::trace::Trace;
+use crate::watch::Watch;
+use crate::{Cache, Event, LocalAction, Loop, Pass, Queue, Reporter, Store, pass};
+
+type Task = BoxFuture<'static, ()>;
+
+/// Make caches, start loops, then [`run`](Self::run). Clones share everything.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    api: Api,
+    clock: Clock,
+    random: Random,
+    /// Each with the type of its view.
+    watches: Mutex<Vec<(TypeId, Arc<Watch>)>>,
+    events: mpsc::Sender<Occurrence>,
+    trace: Trace,
+    new_tasks: mpsc::UnboundedSender<Task>,
+    tasks: tokio::sync::Mutex<mpsc::UnboundedReceiver<Task>>,
+}
+
+impl Runtime {
+    /// `manager` is the name under which the component's writes appear in `managedFields`.
+    pub fn new(manager: &'static str, client: kube::Client, clock: Clock, random: Random) -> Self {
+        let api = Api::new(client, manager);
+        let (events, occurrences) = mpsc::channel(BACKLOG);
+        let (new_tasks, tasks) = mpsc::unbounded_channel();
+        let (watches, trace) = Default::default();
+        let runtime =
+            Self(Arc::new(Shared { api, clock, random, watches, events, trace, new_tasks, tasks: tasks.into() }));
+        runtime.spawn(write_events(runtime.api().clone(), occurrences));
+        runtime
+    }
+
+    /// Runs every watch, loop and task. Dropping the future stops them all at once, as a crash would.
+    pub async fn run(&self) -> Infallible {
+        let mut tasks = self.0.tasks.lock().await;
+        let mut running = JoinSet::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(task) = tasks.recv() => drop(running.spawn(task)),
+                Some(ended) = running.join_next() => propagate_panic(ended),
+            }
+        }
+    }
+
+    /// Starts a loop over the keys of `queue`. Its first pass waits until every cache made so far is filled.
+    pub fn start<L: Loop<Local>, Local: LocalAction<L>>(&self, queue: Queue<L::Key>, control_loop: L) {
+        let (runtime, watches) = (self.clone(), self.watches(|_| true));
+        self.spawn(async move {
+            join_all(watches.iter().map(|watch| watch.filled())).await;
+            pass::drive(runtime, queue, control_loop).await;
+        });
+    }
+
+    /// Runs `task` beside the loops, and stops it with them.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        // The only error is that the receiver is gone, and `self` holds it.
+        drop(self.0.new_tasks.send(Box::pin(task)));
+    }
+
+    /// The cache of all objects of `T`'s kind. Everyone who asks for it gets the same one.
+    pub fn cache<T: Object>(&self) -> Cache<T> {
+        self.cache_where("")
+    }
+
+    /// The cache of the objects that match a field selector, such as `spec.nodeName=node-1`.
+    pub fn cache_where<T: Object>(&self, field_selector: &str) -> Cache<T> {
+        let view = TypeId::of::<T>();
+        let fits = |held, watch: &Watch| held == view && watch.field_selector == field_selector;
+        Cache::new(self.share(view, fits, |api| Watch::new::<T>(api, T::KIND, field_selector, JSON)))
+    }
+
+    /// The metadata of all objects of `kind`, from a cache that is already there if possible.
+    pub fn metadata(&self, kind: &Kind) -> Arc<Store> {
+        let fits = |_, watch: &Watch| watch.store.kind() == kind && watch.field_selector.is_empty();
+        self.share(TypeId::of::<Metadata>(), fits, |api| Watch::new::<Metadata>(api, kind.clone(), "", METADATA_ONLY))
+    }
+
+    fn share(&self, view: TypeId, fits: impl Fn(TypeId, &Watch) -> bool, new: impl FnOnce(Api) -> Watch) -> Arc<Store> {
+        let mut watches = self.0.watches.lock();
+        if let Some((_, watch)) = watches.iter().find(|(view, watch)| fits(*view, watch)) {
+            return watch.store.clone();
+        }
+        let (watch, random) = (Arc::new(new(self.api().clone())), self.random().clone());
+        let store = watch.store.clone();
+        watches.push((view, watch.clone()));
+        self.spawn(async move { watch.run(random).await });
+        store
+    }
+
+    /// Stops the watch that [`Self::metadata`] started, for a kind that is no longer served.
+    pub fn forget_metadata(&self, kind: &Kind) {
+        let mut watches = self.0.watches.lock();
+        let forgotten =
+            watches.extract_if(.., |(view, watch)| *view == TypeId::of::<Metadata>() && watch.store.kind() == kind);
+        forgotten.for_each(|(_, watch)| watch.stop());
+    }
+
+    /// Waits until every cache shows all changes up to `revision`.
+    pub async fn catch_up(&self, revision: Revision) {
+        join_all(self.watches(|_| true).iter().map(|watch| watch.reach(Receipt { revision, changed: false }))).await;
+    }
+
+    pub(crate) async fn reach(&self, kind: &Kind, receipt: Receipt) {
+        join_all(self.watches(|watched| watched == kind).iter().map(|watch| watch.reach(receipt))).await;
+    }
+
+    fn watches(&self, wanted: impl Fn(&Kind) -> bool) -> Vec<Arc<Watch>> {
+        self.0
+            .watches
+            .lock()
+            .iter()
+            .filter(|(_, watch)| wanted(watch.store.kind()))
+            .map(|(_, watch)| watch.clone())
+            .collect()
+    }
+
+    /// Hands an event to the background writer. A plan's events come here by themselves.
+    pub fn record(&self, reporter: &Reporter, event: Event) {
+        if self.0.events.try_send(Occurrence { event, reporter: reporter.clone(), time: self.now() }).is_err() {
+            tracing::debug!("dropping an event, as too many wait to be written");
+        }
+    }
+
+    /// The most recent passes of all loops, oldest first.
+    pub fn passes(&self) -> Vec<Pass> {
+        self.0.trace.passes()
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.0.api
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    pub fn random(&self) -> &Random {
+        &self.0.random
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+}
+
+/// A panic is a bug, and a component that went on without one of its loops would hide it.
+pub(crate) fn propagate_panic(ended: Result<(), JoinError>) {
+    if let Err(Ok(panic)) = ended.map_err(JoinError::try_into_panic) {
+        std::panic::resume_unwind(panic);
+    }
+}

@@ -1,0 +1,232 @@
+//! Keeps a store equal to the API server's objects, and knows how far it has got.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::ACCEPT;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use skiff_model::{Key, Kind, Metadata, Random, Revision, View};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Store;
+use crate::api::{self, Api, ApiError, Receipt};
+
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const SLOWEST_RETRY: Duration = Duration::from_millis(500);
+/// How long to expect a write's event before asking for a bookmark: a field selector may have hidden it.
+const EVENT_PATIENCE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Watch {
+    pub store: Arc<Store>,
+    pub field_selector: String,
+    accept: &'static str,
+    decode: fn(&str) -> serde_json::Result<Arc<dyn View>>,
+    api: Api,
+    /// What the API server calls the open stream. Each has a new name, as the last may linger there.
+    stream_id: Mutex<String>,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Progress {
+    /// Left at the end of the first list.
+    Empty,
+    /// The store shows every change up to this one.
+    At(Revision),
+    /// The kind is no longer served, so there is nothing to wait for.
+    Stopped,
+}
+
+/// Where the next stream starts.
+enum Position {
+    /// With all objects. Left at the bookmark that ends them, when those in `unseen` are known to be gone.
+    Listing { unseen: BTreeSet<Key> },
+    /// After this revision. Left when the API server no longer has that history.
+    Following(Revision),
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Watch {
+    pub fn new<T: View + DeserializeOwned>(api: Api, kind: Kind, field_selector: &str, accept: &'static str) -> Self {
+        Self {
+            store: Arc::new(Store::new(kind)),
+            field_selector: field_selector.to_owned(),
+            accept,
+            decode: |json| Ok(Arc::new(serde_json::from_str::<T>(json)?)),
+            api,
+            stream_id: Mutex::default(),
+            progress: watch::Sender::new(Progress::Empty),
+        }
+    }
+
+    /// Follows the API server until [`Self::stop`], through any number of broken connections.
+    pub async fn run(&self, random: Random) {
+        tokio::select! {
+            biased;
+            () = self.arrive_at(Progress::Stopped) => {}
+            () = self.follow(random) => {}
+        }
+    }
+
+    async fn follow(&self, random: Random) {
+        let mut position = self.fresh_listing();
+        let mut delay = FIRST_RETRY;
+        loop {
+            let opened = Instant::now();
+            match self.stream(&mut position, random.uid()).await {
+                Err(error) if error.is(StatusCode::GONE) => (position, delay) = (self.fresh_listing(), FIRST_RETRY),
+                // Once for each outage, and only if it lasts.
+                Err(error) if (SLOWEST_RETRY / 2..SLOWEST_RETRY).contains(&delay) => {
+                    tracing::warn!("cannot watch {}, and will keep trying: {error}", self.store.kind().plural);
+                }
+                _ => {}
+            }
+            if let Position::Listing { .. } = position {
+                position = self.fresh_listing();
+            }
+            delay = if opened.elapsed() > SLOWEST_RETRY { FIRST_RETRY } else { delay };
+            sleep(delay).await;
+            delay = SLOWEST_RETRY.min(delay * 2);
+        }
+    }
+
+    fn fresh_listing(&self) -> Position {
+        Position::Listing { unseen: self.store.all().iter().map(|object| object.meta().key()).collect() }
+    }
+
+    async fn stream(&self, position: &mut Position, id: String) -> Result<(), ApiError> {
+        let start = match position {
+            Position::Listing { .. } => "sendInitialEvents=true&resourceVersionMatch=NotOlderThan".to_owned(),
+            Position::Following(revision) => format!("resourceVersion={revision}"),
+        };
+        let query = api::query(&[("allowWatchBookmarks", "true"), ("fieldSelector", &self.field_selector)]);
+        let uri = format!("{}?watch=true&{query}&{start}", self.store.kind().collection_path(""));
+        let request = http::Request::get(uri).header(ACCEPT, self.accept).header("skiff-watch", &id);
+        *self.stream_id.lock() = id;
+        let mut body = self.api.open(request, Bytes::new()).await?.into_body();
+
+        let mut line = Vec::new();
+        while let Some(chunk) = api::next_chunk(&mut body).await? {
+            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.apply(serde_json::from_slice(&line)?, position)?;
+                    line.clear();
+                }
+            }
+            if let Position::Following(revision) = position {
+                self.advance(Progress::At(*revision));
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&self, Line { r#type, object }: Line, position: &mut Position) -> Result<(), ApiError> {
+        let json = object.get();
+        if r#type == "ERROR" {
+            let kube::core::Status { code, message, .. } = serde_json::from_str(json)?;
+            let code = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+            return Err(ApiError::Refused { code, message, receipt: None });
+        }
+        let (key, revision) = match r#type {
+            "BOOKMARK" => return self.apply_bookmark(json, position),
+            "DELETED" => self.remove(json)?,
+            _ => self.insert(json)?,
+        };
+        match position {
+            Position::Listing { unseen } => drop(unseen.remove(&key)),
+            Position::Following(reached) => *reached = revision,
+        }
+        Ok(())
+    }
+
+    fn apply_bookmark(&self, json: &str, position: &mut Position) -> Result<(), ApiError> {
+        let Bookmark { metadata } = serde_json::from_str(json)?;
+        if let Position::Listing { unseen } = position {
+            if !metadata.annotations.contains_key("k8s.io/initial-events-end") {
+                return Ok(());
+            }
+            std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None));
+        }
+        *position = Position::Following(metadata.resource_version);
+        Ok(())
+    }
+
+    fn insert(&self, json: &str) -> Result<(Key, Revision), ApiError> {
+        match (self.decode)(json) {
+            Ok(object) => {
+                let (key, revision) = (object.meta().key(), object.meta().resource_version);
+                self.store.set(key.clone(), Some(object));
+                Ok((key, revision))
+            }
+            // One odd object must not stop the watch of all the others.
+            Err(error) => {
+                let Metadata { metadata } = serde_json::from_str(json)?;
+                tracing::error!("ignoring a change to {} {}: {error}", self.store.kind().name, metadata.key());
+                Ok((metadata.key(), metadata.resource_version))
+            }
+        }
+    }
+
+    fn remove(&self, json: &str) -> Result<(Key, Revision), ApiError> {
+        let Metadata { metadata } = serde_json::from_str(json)?;
+        self.store.set(metadata.key(), None);
+        Ok((metadata.key(), metadata.resource_version))
+    }
+
+    /// Waits until the store has had its first list.
+    pub async fn filled(&self) {
+        self.arrive_at(Progress::At(Revision::default())).await;
+    }
+
+    /// Waits until the store shows everything up to a write. If no event will say so, it asks for a bookmark.
+    pub async fn reach(&self, Receipt { revision, changed }: Receipt) {
+        let mut patience = if changed { EVENT_PATIENCE } else { Duration::ZERO };
+        while timeout(patience, self.arrive_at(Progress::At(revision))).await.is_err() {
+            let path = format!("/skiff/bookmarks/{}", self.stream_id.lock());
+            if let Err(error) = self.api.send(http::Request::post(path), Bytes::new()).await {
+                tracing::debug!("no bookmark for {} yet: {error}", self.store.kind().plural);
+            }
+            patience = (patience * 2).clamp(EVENT_PATIENCE, SLOWEST_RETRY);
+        }
+    }
+
+    pub fn stop(&self) {
+        self.advance(Progress::Stopped);
+    }
+
+    fn advance(&self, to: Progress) {
+        self.progress.send_modify(|progress| *progress = if *progress == Progress::Stopped { *progress } else { to });
+    }
+
+    async fn arrive_at(&self, wanted: Progress) {
+        // The only error is that the sender is gone, and `self` holds it.
+        drop(self.progress.subscribe().wait_for(|progress| *progress >= wanted).await);
+    }
+}
+
+#[derive(Deserialize)]
+struct Bookmark {
+    metadata: BookmarkMeta,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BookmarkMeta {
+    resource_version: Revision,
+    #[serde(default)]
+    annotations: skiff_model::Labels,
+}
