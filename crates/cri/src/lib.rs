@@ -1,1 +1,79 @@
-//! The container runtime: a CRI client, and a simulation behind the same interface.
+//! What an agent asks of a container runtime, with two answers: containerd, and a simulation.
+
+mod containerd;
+mod simulated;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+pub use containerd::Containerd;
+pub use k8s_cri::v1 as api;
+pub use simulated::Simulated;
+
+use api::{ContainerConfig, ContainerStatus, PodSandboxConfig, PodSandboxStatus};
+
+/// The label by which sandboxes and containers are found again. `crictl` knows it too.
+pub const POD_UID_LABEL: &str = "io.kubernetes.pod.uid";
+/// The annotation of a sandbox that holds its pod's restart policy.
+pub const RESTART_POLICY_ANNOTATION: &str = "skiff.dev/restart-policy";
+
+/// The part of the Container Runtime Interface that skiff uses. Stopping or removing what is gone succeeds.
+#[async_trait]
+pub trait Runtime: Send + Sync {
+    /// The runtime's name and version, as in `containerd://1.6.20`. Fails unless pods can be started.
+    async fn ready(&self) -> Result<String>;
+    /// What happens from now on without being asked for. The stream ends when the runtime goes away.
+    fn changes(&self) -> BoxStream<'static, Change>;
+
+    /// The metadata of every sandbox, running or not.
+    async fn pods(&self) -> Result<Vec<api::PodSandboxMetadata>>;
+    async fn inspect(&self, pod_uid: &str) -> Result<Inspection>;
+
+    /// The ID of an image, if the node has it.
+    async fn find_image(&self, name: &str) -> Result<Option<String>>;
+    async fn pull_image(&self, name: &str) -> Result<String>;
+
+    async fn run_sandbox(&self, config: PodSandboxConfig) -> Result<String>;
+    /// Kills the sandbox's containers and gives up its address.
+    async fn stop_sandbox(&self, id: &str) -> Result<()>;
+    /// Removes the sandbox's containers too.
+    async fn remove_sandbox(&self, id: &str) -> Result<()>;
+
+    async fn create_container(&self, sandbox: &str, pod: PodSandboxConfig, config: ContainerConfig) -> Result<String>;
+    async fn start_container(&self, id: &str) -> Result<()>;
+    /// Asks the container to stop, and kills it after `grace_seconds`.
+    async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()>;
+    async fn remove_container(&self, id: &str) -> Result<()>;
+}
+
+/// All that the runtime holds of one pod, in no particular order.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    pub sandboxes: Vec<PodSandboxStatus>,
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub sandbox: String,
+    pub status: ContainerStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// A container or the sandbox of this pod ended, and `inspect` already shows it.
+    Exited { pod_uid: String },
+    /// An image was added or replaced.
+    Images,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The runtime did not answer, which says nothing about the request.
+    #[error("the container runtime is unavailable: {0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,231 @@
+//! A runtime that runs nothing, keeps its books in memory, and tells time by the clock that it is given.
+//!
+//! A container runs until it is stopped if its pod's restart policy is `Always`. Any other exits with 0 after one
+//! second, so Jobs finish. The pod annotations below change both numbers. Every image is present, except that
+//! none can be pulled from a registry under `.invalid`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedSender};
+use futures::stream::BoxStream;
+use ipnet::Ipv4Net;
+use parking_lot::Mutex;
+use skiff_model::Clock;
+
+use crate::api::{
+    ContainerConfig, ContainerState, ContainerStatus, PodSandboxConfig, PodSandboxMetadata, PodSandboxNetworkStatus,
+    PodSandboxState, PodSandboxStatus,
+};
+use crate::{Change, Container, Error, Inspection, RESTART_POLICY_ANNOTATION, Result, Runtime};
+
+const RUN_SECONDS_ANNOTATION: &str = "sim.skiff.dev/run-seconds";
+const EXIT_CODE_ANNOTATION: &str = "sim.skiff.dev/exit-code";
+const KILLED: i32 = 137;
+
+#[derive(Clone)]
+pub struct Simulated {
+    clock: Clock,
+    books: Arc<Mutex<Books>>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By the pod's UID. Every ID starts with that UID and a slash, and so leads here.
+    pods: BTreeMap<String, Inspection>,
+    free_addresses: BTreeSet<Ipv4Addr>,
+    last_id: u64,
+    listeners: Vec<UnboundedSender<Change>>,
+}
+
+impl Simulated {
+    /// A runtime that gives its pods addresses from `subnet`.
+    pub fn new(clock: Clock, subnet: Ipv4Net) -> Self {
+        // The first address would be the gateway's.
+        let books = Books { free_addresses: subnet.hosts().skip(1).collect(), ..Default::default() };
+        Self { clock, books: Arc::new(Mutex::new(books)) }
+    }
+
+    fn now(&self) -> i64 {
+        self.clock.now().as_nanosecond() as i64
+    }
+
+    fn exit(&self, id: &str, code: i32) {
+        let mut books = self.books.lock();
+        let Some(container) = books.container(id).filter(|it| it.status.state() == ContainerState::ContainerRunning)
+        else {
+            return;
+        };
+        container.status.set_state(ContainerState::ContainerExited);
+        container.status.finished_at = self.now();
+        container.status.exit_code = code;
+        container.status.reason = if code == 0 { "Completed" } else { "Error" }.into();
+        let change = Change::Exited { pod_uid: pod_of(id).into() };
+        books.listeners.retain(|listener| listener.unbounded_send(change.clone()).is_ok());
+    }
+}
+
+#[async_trait]
+impl Runtime for Simulated {
+    async fn ready(&self) -> Result<String> {
+        Ok(concat!("simulated://", env!("CARGO_PKG_VERSION")).into())
+    }
+
+    fn changes(&self) -> BoxStream<'static, Change> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.books.lock().listeners.push(sender);
+        receiver.boxed()
+    }
+
+    async fn pods(&self) -> Result<Vec<PodSandboxMetadata>> {
+        let books = self.books.lock();
+        Ok(books.pods.values().flat_map(|pod| &pod.sandboxes).filter_map(|it| it.metadata.clone()).collect())
+    }
+
+    async fn inspect(&self, pod_uid: &str) -> Result<Inspection> {
+        Ok(self.books.lock().pods.get(pod_uid).cloned().unwrap_or_default())
+    }
+
+    async fn find_image(&self, name: &str) -> Result<Option<String>> {
+        let missing = name.split_once('/').is_some_and(|(registry, _)| registry.ends_with(".invalid"));
+        Ok((!missing).then(|| name.into()))
+    }
+
+    async fn pull_image(&self, name: &str) -> Result<String> {
+        self.find_image(name).await?.ok_or_else(|| Error::Refused(format!("no registry has {name:?}")))
+    }
+
+    async fn run_sandbox(&self, config: PodSandboxConfig) -> Result<String> {
+        let mut books = self.books.lock();
+        let uid = config.metadata.as_ref().map(|metadata| metadata.uid.clone()).unwrap_or_default();
+        let address = books.free_addresses.pop_first().ok_or(Error::Refused("the node has no address left".into()))?;
+        let id = books.new_id(&uid);
+        books.pods.entry(uid).or_default().sandboxes.push(PodSandboxStatus {
+            id: id.clone(),
+            metadata: config.metadata,
+            state: PodSandboxState::SandboxReady.into(),
+            created_at: self.now(),
+            network: Some(PodSandboxNetworkStatus { ip: address.to_string(), ..Default::default() }),
+            labels: config.labels,
+            annotations: config.annotations,
+            ..Default::default()
+        });
+        Ok(id)
+    }
+
+    async fn stop_sandbox(&self, id: &str) -> Result<()> {
+        for container in self.inspect(pod_of(id)).await?.containers.iter().filter(|it| it.sandbox == id) {
+            self.exit(&container.status.id, KILLED);
+        }
+        let mut books = self.books.lock();
+        let address = books.sandbox(id).and_then(|sandbox| {
+            sandbox.set_state(PodSandboxState::SandboxNotready);
+            sandbox.network.take()?.ip.parse::<Ipv4Addr>().ok()
+        });
+        books.free_addresses.extend(address);
+        Ok(())
+    }
+
+    async fn remove_sandbox(&self, id: &str) -> Result<()> {
+        self.stop_sandbox(id).await?;
+        let mut books = self.books.lock();
+        if let Some(pod) = books.pods.get_mut(pod_of(id)) {
+            pod.containers.retain(|container| container.sandbox != id);
+            pod.sandboxes.retain(|sandbox| sandbox.id != id);
+            if pod.sandboxes.is_empty() {
+                books.pods.remove(pod_of(id));
+            }
+        }
+        Ok(())
+    }
+
+    async fn create_container(&self, sandbox: &str, _: PodSandboxConfig, config: ContainerConfig) -> Result<String> {
+        let mut books = self.books.lock();
+        let id = books.new_id(pod_of(sandbox));
+        let status = ContainerStatus {
+            id: id.clone(),
+            metadata: config.metadata,
+            state: ContainerState::ContainerCreated.into(),
+            created_at: self.now(),
+            image_ref: config.image.as_ref().map(|image| image.image.clone()).unwrap_or_default(),
+            image: config.image,
+            labels: config.labels,
+            annotations: config.annotations,
+            ..Default::default()
+        };
+        let pod = books.pods.get_mut(pod_of(sandbox)).ok_or_else(|| not_found(sandbox))?;
+        pod.containers.push(Container { sandbox: sandbox.into(), status });
+        Ok(id)
+    }
+
+    async fn start_container(&self, id: &str) -> Result<()> {
+        let mut books = self.books.lock();
+        let sandbox = books.container(id).ok_or_else(|| not_found(id))?.sandbox.clone();
+        let fate = fate(books.sandbox(&sandbox).ok_or_else(|| not_found(&sandbox))?)?;
+        let container = books.container(id).ok_or_else(|| not_found(id))?;
+        container.status.set_state(ContainerState::ContainerRunning);
+        container.status.started_at = self.now();
+        if let Some((lifetime, code)) = fate {
+            let (runtime, id) = (self.clone(), id.to_owned());
+            tokio::spawn(async move {
+                tokio::time::sleep(lifetime).await;
+                runtime.exit(&id, code);
+            });
+        }
+        Ok(())
+    }
+
+    async fn stop_container(&self, id: &str, _grace_seconds: i64) -> Result<()> {
+        self.exit(id, 0);
+        Ok(())
+    }
+
+    async fn remove_container(&self, id: &str) -> Result<()> {
+        if let Some(pod) = self.books.lock().pods.get_mut(pod_of(id)) {
+            pod.containers.retain(|container| container.status.id != id);
+        }
+        Ok(())
+    }
+}
+
+/// After how long, and with which code, the sandbox's containers exit by themselves, if they do.
+fn fate(sandbox: &PodSandboxStatus) -> Result<Option<(Duration, i32)>> {
+    let number = |key| {
+        let invalid = |_| Error::Refused(format!("the annotation {key} must be a whole number from 0 to 65535"));
+        sandbox.annotations.get(key).map(|text| text.parse::<u16>().map_err(invalid)).transpose()
+    };
+    let (seconds, code) = (number(RUN_SECONDS_ANNOTATION)?, number(EXIT_CODE_ANNOTATION)?);
+    let is_server = sandbox.annotations.get(RESTART_POLICY_ANNOTATION).is_none_or(|policy| policy == "Always");
+    let exits = !is_server || seconds.is_some() || code.is_some();
+    Ok(exits.then(|| (Duration::from_secs(seconds.unwrap_or(1).into()), code.unwrap_or(0).into())))
+}
+
+impl Books {
+    fn new_id(&mut self, pod_uid: &str) -> String {
+        self.last_id += 1;
+        format!("{pod_uid}/{}", self.last_id)
+    }
+
+    fn sandbox(&mut self, id: &str) -> Option<&mut PodSandboxStatus> {
+        self.pods.get_mut(pod_of(id))?.sandboxes.iter_mut().find(|sandbox| sandbox.id == id)
+    }
+
+    fn container(&mut self, id: &str) -> Option<&mut Container> {
+        self.pods.get_mut(pod_of(id))?.containers.iter_mut().find(|container| container.status.id == id)
+    }
+}
+
+fn pod_of(id: &str) -> &str {
+    id.rsplit_once('/').map_or(id, |(pod_uid, _)| pod_uid)
+}
+
+fn not_found(id: &str) -> Error {
+    Error::Refused(format!("{id} does not exist"))
+}
+
+#[cfg(test)]
+mod tests;

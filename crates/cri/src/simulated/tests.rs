@@ -1,0 +1,60 @@
+use super::*;
+
+fn runtime() -> Simulated {
+    Simulated::new(Clock::starting_at(jiff::Timestamp::UNIX_EPOCH), "10.0.0.0/29".parse().unwrap())
+}
+
+/// Starts a pod of one container, and gives its sandbox.
+async fn start(runtime: &Simulated, uid: &str, annotations: &[(&str, &str)]) -> Result<String> {
+    let config = PodSandboxConfig {
+        metadata: Some(PodSandboxMetadata { uid: uid.into(), ..Default::default() }),
+        annotations: annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+        ..Default::default()
+    };
+    let sandbox = runtime.run_sandbox(config.clone()).await?;
+    runtime.start_container(&runtime.create_container(&sandbox, config, Default::default()).await?).await?;
+    Ok(sandbox)
+}
+
+async fn container(runtime: &Simulated, uid: &str) -> ContainerStatus {
+    runtime.inspect(uid).await.unwrap().containers.remove(0).status
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_succeeds_after_a_second_while_a_server_runs_on() {
+    let runtime = runtime();
+    let mut changes = runtime.changes();
+    start(&runtime, "server", &[(RESTART_POLICY_ANNOTATION, "Always")]).await.unwrap();
+    start(&runtime, "job", &[(RESTART_POLICY_ANNOTATION, "Never")]).await.unwrap();
+
+    assert_eq!(changes.next().await, Some(Change::Exited { pod_uid: "job".into() }));
+    let job = container(&runtime, "job").await;
+    assert_eq!((job.exit_code, job.finished_at), (0, 1_000_000_000));
+    assert!(tokio::time::timeout(Duration::from_secs(3600), changes.next()).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn annotations_say_when_and_how_a_container_exits() {
+    let runtime = runtime();
+    let mut changes = runtime.changes();
+    start(&runtime, "pod", &[(RUN_SECONDS_ANNOTATION, "5"), (EXIT_CODE_ANNOTATION, "3")]).await.unwrap();
+    changes.next().await;
+    let exited = container(&runtime, "pod").await;
+    assert_eq!((exited.exit_code, exited.finished_at), (3, 5_000_000_000));
+
+    let error = start(&runtime, "typo", &[(RUN_SECONDS_ANNOTATION, "soon")]).await.unwrap_err();
+    assert!(error.to_string().contains(RUN_SECONDS_ANNOTATION));
+}
+
+#[tokio::test]
+async fn a_removed_sandbox_gives_its_address_back() {
+    let runtime = runtime();
+    let mut sandboxes = vec![];
+    while let Ok(sandbox) = start(&runtime, &sandboxes.len().to_string(), &[]).await {
+        sandboxes.push(sandbox);
+    }
+    assert_eq!(sandboxes.len(), 5);
+    runtime.remove_sandbox(&sandboxes[2]).await.unwrap();
+    assert_eq!(runtime.pods().await.unwrap().len(), 4);
+    assert!(start(&runtime, "late", &[]).await.is_ok());
+}
