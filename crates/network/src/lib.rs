@@ -1,1 +1,8 @@
-//! A node's network: CNI configuration and routes.
+//! A cluster's network: who has which address, the links and routes between them, and how pods are wired.
+
+pub mod cni;
+mod netlink;
+mod subnets;
+
+pub use netlink::{Error, Netlink};
+pub use subnets::Subnets;
