@@ -119,11 +119,11 @@ struct Actor<'a> {
 
 impl Actor<'_> {
     async fn take<L, Local: LocalAction<L>>(&self, step: Step<Local>, owner: &L) -> Result<(), Failure> {
-        let mut created = String::new();
+        let mut picked = None;
         let outcome = match step.action {
             Action::Confirm(check) => self.confirm(check).await,
             Action::Create { kind, namespace, object } => {
-                self.create(&kind, &namespace, Value::clone(&object)).await.map(|name| created = name)
+                self.create(&kind, &namespace, Value::clone(&object)).await.map(|name| picked = name)
             }
             Action::Patch { target, subresource, patch } => {
                 self.update(Method::PATCH, target, subresource, patch).await
@@ -144,7 +144,7 @@ impl Actor<'_> {
         };
         match (outcome, step.on_success, step.on_failure) {
             (Ok(()), Some(event), _) => {
-                self.runtime.record(self.reporter, event.ending_with(&created));
+                self.runtime.record(self.reporter, event.ending_with(&picked.unwrap_or_default()));
                 Ok(())
             }
             (Err(Failure::Failed { message, .. }), _, Some(event)) => {
@@ -171,23 +171,19 @@ impl Actor<'_> {
     async fn read(&self, object: &Reference) -> Result<Option<Metadata>, ApiError> {
         match self.runtime.api().get::<Metadata>(&object.kind.path(&object.key), METADATA_ONLY).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            found => Ok(Some(found?).filter(|found| found.metadata.uid == object.uid)),
+            found => Ok(Some(found?).filter(|found| object.uid.is_empty() || found.metadata.uid == object.uid)),
         }
     }
 
-    async fn create(&self, kind: &Kind, namespace: &str, mut object: Value) -> Result<String, Failure> {
-        let name = match object["metadata"]["name"].as_str() {
-            Some(name) => name.to_owned(),
-            None => {
-                self.runtime.random().generate_name(object["metadata"]["generateName"].as_str().unwrap_or_default())
-            }
-        };
-        json_patch::merge(
-            &mut object,
-            &json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}}),
-        );
+    /// Returns the name if it had to pick one.
+    async fn create(&self, kind: &Kind, namespace: &str, mut object: Value) -> Result<Option<String>, Failure> {
+        let prefix = object["metadata"]["generateName"].as_str().filter(|_| object["metadata"]["name"].is_null());
+        let picked = prefix.map(|prefix| self.runtime.random().generate_name(prefix));
+        let name = picked.as_deref().or(object["metadata"]["name"].as_str());
+        let identity = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}});
+        json_patch::merge(&mut object, &identity);
         self.post_once(kind, &kind.collection_path(namespace), &object).await?;
-        Ok(name)
+        Ok(picked)
     }
 
     async fn bind(&self, pod: Reference, node: &str) -> Result<(), Failure> {

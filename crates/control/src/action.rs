@@ -51,7 +51,7 @@ pub enum Action<Local> {
 pub enum Check {
     /// The object exists and is not being deleted.
     Live(Reference),
-    /// No object has this name and UID.
+    /// No object has this name and, if one is given, this UID.
     Gone(Reference),
     Empty {
         kind: Kind,
@@ -69,7 +69,7 @@ pub struct Step<Local> {
 }
 
 impl<Local> Step<Local> {
-    /// Records `event` if the action succeeds. After a create, the new object's name is appended to its message.
+    /// Records `event` if the action succeeds. If `act` picked a name, that is appended to the message.
     pub fn on_success(&mut self, event: Event) -> &mut Self {
         self.on_success = Some(event);
         self

@@ -59,12 +59,17 @@ impl<Local> Plan<Local> {
     }
 
     /// Writes the fields in which `new` differs from `old`, if any. Fields that the view lacks are left alone.
-    pub fn set_status<S: Serialize + PartialEq>(&mut self, object: &impl Refer, old: &S, new: S) {
-        if *old != new {
+    pub fn set_status<S: Serialize + PartialEq>(
+        &mut self,
+        object: &impl Refer,
+        old: &S,
+        new: S,
+    ) -> Option<&mut Step<Local>> {
+        (*old != new).then(|| {
             let patch = json!({"status": merge_patch(&json!(old), json!(new))});
             let action = Action::Patch { target: object.reference(), subresource: Some("status"), patch };
-            self.push(action, "it no longer tells the truth");
-        }
+            self.push(action, "it no longer tells the truth")
+        })
     }
 
     pub fn delete(&mut self, object: &impl Refer, reason: &'static str) -> &mut Step<Local> {
@@ -131,11 +136,11 @@ impl<Local> Plan<Local> {
 
     /// What it changes in the status of the object called `name`; null if nothing.
     pub fn status_of(&self, name: &str) -> &Value {
-        let patches = self.pick(|action| match action {
-            Action::Patch { target, patch, .. } if action.is_status() && *target.key.name == *name => Some(patch),
+        let statuses = self.pick(|action| match action {
+            Action::Patch { target, patch, .. } if *target.key.name == *name => patch.get("status"),
             _ => None,
         });
-        patches.first().map_or(&Value::Null, |patch| &patch["status"])
+        statuses.first().unwrap_or(&&Value::Null)
     }
 
     fn pick<'a, T>(&'a self, pick: impl Fn(&'a Action<Local>) -> Option<T>) -> Vec<T> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::Labels;
+use crate::{Kind, Labels};
 
 /// An object's `metadata`, without its `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -45,6 +45,12 @@ impl Meta {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
     }
 
+    /// The key of the object's controller, if that is of `kind`.
+    pub fn controller_of(&self, kind: &Kind) -> Option<Key> {
+        let owner = self.controller().filter(|owner| kind.is(&owner.api_version, &owner.kind))?;
+        Some(Key::new(if kind.namespaced { &self.namespace } else { "" }, &owner.name))
+    }
+
     pub fn is_controlled_by(&self, owner: &Meta) -> bool {
         self.controller().is_some_and(|controller| controller.uid == owner.uid)
     }
@@ -56,6 +62,14 @@ impl Meta {
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn finalizers_without(&self, finalizer: &str) -> Vec<&String> {
+        self.finalizers.iter().filter(|held| *held != finalizer).collect()
+    }
+
+    pub fn owners_without(&self, uid: &str) -> Vec<&OwnerReference> {
+        self.owner_references.iter().filter(|owner| owner.uid != uid).collect()
     }
 }
 

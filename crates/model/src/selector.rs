@@ -5,7 +5,7 @@ mod parse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::names;
 
@@ -13,24 +13,24 @@ pub type Labels = BTreeMap<String, String>;
 
 /// Requirements that must all hold, so one without any matches everything.
 ///
-/// It parses from a query (`app=web,tier in (a,b)`) and deserializes from `matchLabels` and `matchExpressions`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "Structured")]
+/// It parses from a query (`app=web,tier in (a,b)`) and in JSON it is `matchLabels` and `matchExpressions`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Structured", into = "Structured")]
 pub struct LabelSelector(Vec<Requirement>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Requirement {
     pub key: String,
     pub operator: Operator,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
-    #[serde(skip)]
+    #[serde(skip_deserializing, rename = "In")]
     Equals,
-    #[serde(skip)]
+    #[serde(skip_deserializing, rename = "NotIn")]
     NotEquals,
     In,
     NotIn,
@@ -48,10 +48,12 @@ pub enum SelectorError {
     Invalid { part: &'static str, value: String, problem: String },
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Structured {
+    #[serde(skip_serializing_if = "Option::is_none")]
     match_labels: Option<Labels>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     match_expressions: Option<Vec<Requirement>>,
 }
 
@@ -59,6 +61,24 @@ impl From<Structured> for LabelSelector {
     fn from(Structured { match_labels, match_expressions }: Structured) -> Self {
         let equal = |(key, value)| Requirement { key, operator: Operator::Equals, values: vec![value] };
         match_labels.into_iter().flatten().map(equal).chain(match_expressions.into_iter().flatten()).collect()
+    }
+}
+
+impl From<LabelSelector> for Structured {
+    fn from(LabelSelector(requirements): LabelSelector) -> Self {
+        let (mut labels, mut expressions) = (Labels::new(), Vec::new());
+        for requirement in requirements {
+            match requirement.operator {
+                Operator::Equals if !labels.contains_key(&requirement.key) => {
+                    labels.insert(requirement.key, requirement.values.concat());
+                }
+                _ => expressions.push(requirement),
+            }
+        }
+        Self {
+            match_labels: Some(labels).filter(|labels| !labels.is_empty()),
+            match_expressions: Some(expressions).filter(|expressions| !expressions.is_empty()),
+        }
     }
 }
 

@@ -41,7 +41,8 @@ pub trait Object: View + DeserializeOwned {
     }
 }
 
-/// Declares a struct with a `metadata` field to be a view of a kind. Methods of [`View`] may follow.
+/// Declares a struct with a `metadata` field to be a view of a kind. `selects by spec.selector` may follow, or
+/// methods of [`View`].
 ///
 /// ```
 /// use skiff_model::{Kind, Meta, object};
@@ -54,6 +55,9 @@ pub trait Object: View + DeserializeOwned {
 /// ```
 #[macro_export]
 macro_rules! object {
+    ($view:ty, $kind:expr, selects by $($field:ident).+) => {
+        $crate::object!($view, $kind, fn selector(&self) -> Option<&$crate::LabelSelector> { Some(&self.$($field).+) });
+    };
     ($view:ty, $kind:expr $(, $method:item)*) => {
         impl $crate::View for $view {
             fn meta(&self) -> &$crate::Meta {
