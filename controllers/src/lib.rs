@@ -1,1 +1,55 @@
-//! The controllers, one module each.
+//! The controllers, one module each. Every one has a `start`, an `observe` and a `compare`.
+
+mod daemon_set;
+mod deployment;
+mod event_expiry;
+mod eviction;
+#[cfg(test)]
+mod fixtures;
+mod garbage;
+mod inventory;
+mod job;
+mod namespace;
+mod node_health;
+mod replica_set;
+mod service_account;
+mod workload;
+
+use std::path::PathBuf;
+
+use skiff_control::{Client, Runtime, component};
+use skiff_model::{Clock, Random};
+
+/// Runs the controllers
+#[derive(clap::Parser)]
+pub struct Options {
+    /// How to reach the API server, and as whom
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: PathBuf,
+}
+
+/// Runs the controllers until the process is told to stop.
+pub fn main(options: Options) -> anyhow::Result<()> {
+    component::run(async {
+        let client = skiff_control::connect(&options.kubeconfig).await?;
+        match assemble(client, Clock::System, Random::from_os()).run().await {}
+    })
+}
+
+/// All controllers, ready to [`run`](Runtime::run) against whatever stands behind `client`.
+pub fn assemble(client: Client, clock: Clock, random: Random) -> Runtime {
+    let runtime = Runtime::new("kube-controller-manager", client, clock, random);
+    replica_set::start(&runtime);
+    deployment::start(&runtime);
+    daemon_set::start(&runtime);
+    job::start(&runtime);
+    node_health::start(&runtime);
+    eviction::start(&runtime);
+    service_account::start(&runtime);
+    event_expiry::start(&runtime);
+
+    let inventory = inventory::Inventory::start(&runtime);
+    garbage::start(&runtime, &inventory);
+    namespace::start(&runtime, &inventory);
+    runtime
+}

@@ -1,0 +1,160 @@
+//! Notices when a node's agent falls silent, and keeps each node's taints true to its state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use skiff_control::{BoxError, Cache, Event, Failure, Loop, Plan, Queue, Runtime};
+use skiff_model::Effect::{NoExecute, NoSchedule};
+use skiff_model::{Condition, Key, Kind, Meta, Node, Pod, Taint, Timestamp, Truth, after, object, whole_second};
+
+/// How long a node may be silent.
+const GRACE_SECONDS: i64 = 50;
+
+pub fn start(runtime: &Runtime) {
+    let (nodes, pods) = (runtime.cache::<Node>(), runtime.cache());
+    let heartbeats = Arc::new(Heartbeats { runtime: runtime.clone(), last: Mutex::default() });
+    heartbeats.listen(&nodes, &runtime.cache());
+    let queue = Queue::following(&nodes);
+    runtime.start(queue.clone(), NodeHealth { nodes, pods, heartbeats, queue });
+}
+
+struct NodeHealth {
+    nodes: Cache<Node>,
+    pods: Cache<Pod>,
+    heartbeats: Arc<Heartbeats>,
+    queue: Queue,
+}
+
+struct Observed {
+    node: Arc<Node>,
+    last_heard: Timestamp,
+    pods: Vec<Arc<Pod>>,
+}
+
+impl Loop for NodeHealth {
+    const NAME: &str = "node";
+    type Key = Key;
+    type Observed = Observed;
+
+    async fn observe(&self, key: &Key) -> Result<Option<Observed>, BoxError> {
+        let Some(node) = self.nodes.get(key) else { return Ok(None) };
+        // While we cannot write to the API server, the agent's silence proves nothing about the agent.
+        if let Some(Failure::Failed { .. }) = self.queue.last_failure(key) {
+            self.heartbeats.hear(&key.name);
+        }
+        Ok(Some(Observed { node, last_heard: self.heartbeats.last(&key.name), pods: self.pods.on_node(&key.name) }))
+    }
+
+    fn compare(Observed { node, last_heard, pods }: &Observed, now: Timestamp) -> Plan {
+        let mut plan = Plan::new();
+        if plan.is_due(after(*last_heard, GRACE_SECONDS), now) {
+            declare_unknown(&mut plan, node, now);
+            pods.iter().filter(|pod| pod.is_ready()).for_each(|pod| declare_unready(&mut plan, pod, now));
+        }
+        let taints = taints(node, now);
+        if taints != node.spec.taints {
+            plan.patch(node, json!({"spec": {"taints": taints}}), "its taints do not match its state");
+        }
+        plan
+    }
+}
+
+fn declare_unknown(plan: &mut Plan, node: &Node, now: Timestamp) {
+    let mut status = node.status.clone();
+    for r#type in ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"] {
+        let (reason, message, last_heartbeat_time) = match node.status.conditions.get(r#type) {
+            Some(last) if last.status == Truth::Unknown => continue,
+            Some(last) => ("NodeStatusUnknown", "Kubelet stopped posting node status.", last.last_heartbeat_time),
+            None if r#type == "Ready" => ("NodeStatusNeverUpdated", "Kubelet never posted node status.", None),
+            None => continue,
+        };
+        let unknown = Condition::new(r#type, Truth::Unknown, reason, message);
+        status.conditions.set(Condition { last_heartbeat_time, ..unknown }, now);
+    }
+    if let Some(write) = plan.set_status(node, &node.status, status) {
+        let message = format!("Node {} status is now: NodeNotReady", node.metadata.name);
+        write.on_success(Event::normal(node, "NodeNotReady", message));
+    }
+}
+
+/// Nobody vouches for the pod now, so it must not count as available.
+fn declare_unready(plan: &mut Plan, pod: &Pod, now: Timestamp) {
+    let mut status = pod.status.clone();
+    status.conditions.set(Condition::new("Ready", false, "", ""), now);
+    if let Some(write) = plan.set_status(pod, &pod.status, status) {
+        write.on_success(Event::warning(pod, "NodeNotReady", "Node is not ready"));
+    }
+}
+
+/// The node's taints as they should be. Each `NoExecute` one gets a time, from which tolerations count.
+fn taints(node: &Node, now: Timestamp) -> Vec<Taint> {
+    let ready = node.status.conditions.get("Ready").map(|ready| ready.status);
+    let rules = [
+        (Taint::NOT_READY, NoSchedule, ready == Some(Truth::False)),
+        (Taint::NOT_READY, NoExecute, ready == Some(Truth::False)),
+        (Taint::UNREACHABLE, NoSchedule, ready == Some(Truth::Unknown)),
+        (Taint::UNREACHABLE, NoExecute, ready == Some(Truth::Unknown)),
+        (Taint::UNSCHEDULABLE, NoSchedule, node.spec.unschedulable),
+    ];
+    let mut taints = node.spec.taints.clone();
+    for (key, effect, applies) in rules {
+        let is_this = |taint: &Taint| taint.key == key && taint.effect == effect;
+        if !applies {
+            taints.retain(|taint| !is_this(taint));
+        } else if !taints.iter().any(is_this) {
+            taints.push(Taint::new(key, effect));
+        }
+    }
+    for taint in taints.iter_mut().filter(|taint| taint.effect == NoExecute) {
+        taint.time_added.get_or_insert(whole_second(now));
+    }
+    taints
+}
+
+/// When each node was last heard from, by our own clock. The times that nodes write are not used: their clocks may
+/// be wrong, and after a restart of the cluster every one of them would seem long lost.
+struct Heartbeats {
+    runtime: Runtime,
+    last: Mutex<BTreeMap<String, Timestamp>>,
+}
+
+impl Heartbeats {
+    fn listen(self: &Arc<Self>, nodes: &Cache<Node>, leases: &Cache<Lease>) {
+        let (for_nodes, for_leases) = (self.clone(), self.clone());
+        let beat = |node: &Node| node.status.conditions.get("Ready").and_then(|ready| ready.last_heartbeat_time);
+        nodes.on_change(move |change| match (&change.old, &change.new) {
+            (Some(gone), None) => drop(for_nodes.last.lock().remove(&gone.metadata.name)),
+            (Some(old), Some(new)) if beat(old) != beat(new) || (new.is_ready() && !old.is_ready()) => {
+                for_nodes.hear(&new.metadata.name);
+            }
+            _ => {}
+        });
+        leases.on_change(move |change| {
+            if let Some(lease) = change.new.as_ref().filter(|lease| lease.metadata.namespace == "kube-node-lease") {
+                for_leases.hear(&lease.metadata.name);
+            }
+        });
+    }
+
+    fn hear(&self, node: &str) {
+        self.last.lock().entry(node.to_owned()).and_modify(|last| *last = self.runtime.now());
+    }
+
+    /// A node counts as heard when it is first asked about.
+    fn last(&self, node: &str) -> Timestamp {
+        *self.last.lock().entry(node.to_owned()).or_insert_with(|| self.runtime.now())
+    }
+}
+
+/// That a Lease changed is all that matters.
+#[derive(Deserialize)]
+struct Lease {
+    metadata: Meta,
+}
+object!(Lease, Kind::LEASE);
+
+#[cfg(test)]
+mod tests;

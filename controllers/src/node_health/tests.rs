@@ -1,0 +1,37 @@
+//! What the node controller decides.
+
+use super::*;
+use crate::fixtures::*;
+
+fn plan(node: Draft, silent_for: i64) -> Plan {
+    NodeHealth::compare(
+        &Observed { node: node.build(), last_heard: ago(silent_for), pods: build([pod("p").ready()]) },
+        NOON,
+    )
+}
+
+#[test]
+fn a_node_that_was_heard_lately_is_left_alone_until_its_grace_ends() {
+    let plan = plan(node("a"), 10);
+    assert_eq!((plan.steps.len(), plan.look_again), (0, Some(after(NOON, 40))));
+}
+
+#[test]
+fn a_silent_node_becomes_unknown_and_its_pods_unready() {
+    let plan = plan(node("a"), 50);
+    assert_eq!(condition(plan.status_of("a"), "Ready")["status"], "Unknown");
+    assert_eq!(condition(plan.status_of("p"), "Ready")["status"], "False");
+}
+
+#[test]
+fn taints_follow_the_nodes_state_and_the_users_own_stay() {
+    let own = json!({"key": "team", "effect": "NoSchedule"});
+    let lost = node("a")
+        .with(json!({"spec": {"taints": [own]}, "status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    let tainted = plan(lost, 60).patches()[0].1.clone();
+    assert_eq!(
+        tainted["spec"]["taints"][2],
+        json!({"key": Taint::UNREACHABLE, "effect": "NoExecute", "timeAdded": NOON})
+    );
+    assert_eq!(plan(node("a").with(tainted), 0).patches()[0].1["spec"]["taints"], json!([own]));
+}

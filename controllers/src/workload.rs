@@ -1,0 +1,16 @@
+//! What the controllers that run pods from a template have in common.
+
+mod allowance;
+mod claim;
+mod pods;
+mod template;
+
+pub use allowance::RollingUpdate;
+pub use claim::{Claim, wake_owners};
+pub use pods::{PodPlan, least_valuable};
+pub use template::{Template, hashed_name};
+
+/// Zero counts are left out of a status, as Kubernetes leaves them out.
+pub fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
