@@ -17,7 +17,7 @@ use tonic::{Code, Request, Response, Status};
 use crate::api::image_service_client::ImageServiceClient;
 use crate::api::runtime_service_client::RuntimeServiceClient;
 use crate::api::*;
-use crate::{Change, Error, Inspection, POD_UID_LABEL, Result, Runtime};
+use crate::{Change, Error, Inspection, PodId, Result, Runtime};
 
 /// How long a call may take, apart from a pull and from a container's own grace period.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -65,27 +65,31 @@ impl Containerd {
 
 #[async_trait]
 impl Runtime for Containerd {
-    async fn ready(&self) -> Result<String> {
+    fn name(&self) -> &'static str {
+        "containerd"
+    }
+
+    async fn version(&self) -> Result<String> {
         let status = self.runtime().status(timed(StatusRequest::default())).await?.into_inner().status;
         let required = |condition: &RuntimeCondition| matches!(&*condition.r#type, "RuntimeReady" | "NetworkReady");
         if let Some(unmet) = status.unwrap_or_default().conditions.into_iter().filter(required).find(|c| !c.status) {
             return Err(Error::Unavailable(unmet.message));
         }
         let version = self.runtime().version(timed(VersionRequest::default())).await?.into_inner();
-        Ok(format!("{}://{}", version.runtime_name, version.runtime_version.trim_start_matches('v')))
+        Ok(version.runtime_version.trim_start_matches('v').into())
     }
 
     fn changes(&self) -> BoxStream<'static, Change> {
         events::subscribe(self.clone())
     }
 
-    async fn pods(&self) -> Result<Vec<PodSandboxMetadata>> {
+    async fn pods(&self) -> Result<Vec<PodId>> {
         let sandboxes = self.list_sandboxes(HashMap::new()).await?.into_iter();
-        Ok(sandboxes.filter(|it| it.labels.contains_key(POD_UID_LABEL)).filter_map(|it| it.metadata).collect())
+        Ok(sandboxes.filter_map(|sandbox| PodId::from_labels(&sandbox.labels)).collect())
     }
 
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection> {
-        let of_pod = || HashMap::from([(POD_UID_LABEL.to_owned(), pod_uid.to_owned())]);
+        let of_pod = || HashMap::from([(PodId::UID_LABEL.to_owned(), pod_uid.to_owned())]);
         let sandboxes = async {
             let listed = self.list_sandboxes(of_pod()).await?;
             try_join_all(listed.iter().map(|sandbox| self.sandbox_status(&sandbox.id))).await

@@ -1,6 +1,7 @@
 //! What an agent asks of a container runtime, with two answers: containerd, and a simulation.
 
 mod containerd;
+mod pod_id;
 mod simulated;
 
 use async_trait::async_trait;
@@ -8,25 +9,26 @@ use futures::stream::BoxStream;
 
 pub use containerd::Containerd;
 pub use k8s_cri::v1 as api;
+pub use pod_id::PodId;
 pub use simulated::Simulated;
 
 use api::{ContainerConfig, ContainerStatus, PodSandboxConfig, PodSandboxStatus};
 
-/// The label by which sandboxes and containers are found again. `crictl` knows it too.
-pub const POD_UID_LABEL: &str = "io.kubernetes.pod.uid";
 /// The annotation of a sandbox that holds its pod's restart policy.
 pub const RESTART_POLICY_ANNOTATION: &str = "skiff.dev/restart-policy";
 
 /// The part of the Container Runtime Interface that skiff uses. Stopping or removing what is gone succeeds.
 #[async_trait]
 pub trait Runtime: Send + Sync {
-    /// The runtime's name and version, as in `containerd://1.6.20`. Fails unless pods can be started.
-    async fn ready(&self) -> Result<String>;
+    /// What comes before `://` in a container's ID, as the API shows it.
+    fn name(&self) -> &'static str;
+    /// Fails unless pods can be started.
+    async fn version(&self) -> Result<String>;
     /// What happens from now on without being asked for. The stream ends when the runtime goes away.
     fn changes(&self) -> BoxStream<'static, Change>;
 
-    /// The metadata of every sandbox, running or not.
-    async fn pods(&self) -> Result<Vec<api::PodSandboxMetadata>>;
+    /// The pod of every sandbox, running or not.
+    async fn pods(&self) -> Result<Vec<PodId>>;
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection>;
 
     /// The ID of an image, if the node has it.
@@ -62,7 +64,7 @@ pub struct Container {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// A container or the sandbox of this pod ended, and `inspect` already shows it.
-    Exited { pod_uid: String },
+    Exited(PodId),
     /// An image was added or replaced.
     Images,
 }

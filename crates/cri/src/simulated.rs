@@ -18,10 +18,10 @@ use parking_lot::Mutex;
 use skiff_model::Clock;
 
 use crate::api::{
-    ContainerConfig, ContainerState, ContainerStatus, PodSandboxConfig, PodSandboxMetadata, PodSandboxNetworkStatus,
-    PodSandboxState, PodSandboxStatus,
+    ContainerConfig, ContainerState, ContainerStatus, PodSandboxConfig, PodSandboxNetworkStatus, PodSandboxState,
+    PodSandboxStatus,
 };
-use crate::{Change, Container, Error, Inspection, RESTART_POLICY_ANNOTATION, Result, Runtime};
+use crate::{Change, Container, Error, Inspection, PodId, RESTART_POLICY_ANNOTATION, Result, Runtime};
 
 const RUN_SECONDS_ANNOTATION: &str = "sim.skiff.dev/run-seconds";
 const EXIT_CODE_ANNOTATION: &str = "sim.skiff.dev/exit-code";
@@ -64,15 +64,20 @@ impl Simulated {
         container.status.finished_at = self.now();
         container.status.exit_code = code;
         container.status.reason = if code == 0 { "Completed" } else { "Error" }.into();
-        let change = Change::Exited { pod_uid: pod_of(id).into() };
-        books.listeners.retain(|listener| listener.unbounded_send(change.clone()).is_ok());
+        if let Some(pod) = PodId::from_labels(&container.status.labels) {
+            books.listeners.retain(|listener| listener.unbounded_send(Change::Exited(pod.clone())).is_ok());
+        }
     }
 }
 
 #[async_trait]
 impl Runtime for Simulated {
-    async fn ready(&self) -> Result<String> {
-        Ok(concat!("simulated://", env!("CARGO_PKG_VERSION")).into())
+    fn name(&self) -> &'static str {
+        "simulated"
+    }
+
+    async fn version(&self) -> Result<String> {
+        Ok(env!("CARGO_PKG_VERSION").into())
     }
 
     fn changes(&self) -> BoxStream<'static, Change> {
@@ -81,9 +86,9 @@ impl Runtime for Simulated {
         receiver.boxed()
     }
 
-    async fn pods(&self) -> Result<Vec<PodSandboxMetadata>> {
+    async fn pods(&self) -> Result<Vec<PodId>> {
         let books = self.books.lock();
-        Ok(books.pods.values().flat_map(|pod| &pod.sandboxes).filter_map(|it| it.metadata.clone()).collect())
+        Ok(books.pods.values().flat_map(|pod| &pod.sandboxes).filter_map(|it| PodId::from_labels(&it.labels)).collect())
     }
 
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection> {

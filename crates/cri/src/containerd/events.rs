@@ -12,7 +12,7 @@ use tonic_prost::ProstCodec;
 
 use super::Containerd;
 use crate::api::{ContainerState, PodSandboxState};
-use crate::{Change, POD_UID_LABEL};
+use crate::{Change, PodId};
 
 const SUBSCRIBE: &str = "/containerd.services.events.v1.Events/Subscribe";
 const EXIT: &str = "/tasks/exit";
@@ -54,24 +54,24 @@ async fn change(containerd: &Containerd, envelope: Envelope) -> Option<Change> {
     let mut pause = Duration::from_millis(4);
     loop {
         tokio::time::sleep(pause).await;
-        let (running, pod_uid) = look_up(containerd, &exit.container).await?;
+        let (running, pod) = look_up(containerd, &exit.container).await?;
         if !running || pause > Duration::from_secs(10) {
-            return Some(Change::Exited { pod_uid });
+            return Some(Change::Exited(pod));
         }
         pause += pause / 2;
     }
 }
 
-/// Whether CRI takes a task, which is a container's or a sandbox's, to be running; and its pod's UID.
-async fn look_up(containerd: &Containerd, id: &str) -> Option<(bool, String)> {
-    let (running, mut labels) = match containerd.container_status(id).await.ok()? {
+/// Whether CRI takes a task, which is a container's or a sandbox's, to be running; and its pod.
+async fn look_up(containerd: &Containerd, id: &str) -> Option<(bool, PodId)> {
+    let (running, labels) = match containerd.container_status(id).await.ok()? {
         Some(container) => (container.state() != ContainerState::ContainerExited, container.labels),
         None => {
             let sandbox = containerd.sandbox_status(id).await.ok()??;
             (sandbox.state() == PodSandboxState::SandboxReady, sandbox.labels)
         }
     };
-    Some((running, labels.remove(POD_UID_LABEL)?))
+    Some((running, PodId::from_labels(&labels)?))
 }
 
 #[derive(Message)]

@@ -1,4 +1,9 @@
 use super::*;
+use crate::api::PodSandboxMetadata;
+
+fn pod(uid: &str) -> PodId {
+    PodId { namespace: "default".into(), name: "pod".into(), uid: uid.into() }
+}
 
 fn runtime() -> Simulated {
     Simulated::new(Clock::starting_at(jiff::Timestamp::UNIX_EPOCH), "10.0.0.0/29".parse().unwrap())
@@ -8,11 +13,13 @@ fn runtime() -> Simulated {
 async fn start(runtime: &Simulated, uid: &str, annotations: &[(&str, &str)]) -> Result<String> {
     let config = PodSandboxConfig {
         metadata: Some(PodSandboxMetadata { uid: uid.into(), ..Default::default() }),
+        labels: pod(uid).labels(),
         annotations: annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
         ..Default::default()
     };
     let sandbox = runtime.run_sandbox(config.clone()).await?;
-    runtime.start_container(&runtime.create_container(&sandbox, config, Default::default()).await?).await?;
+    let container = ContainerConfig { labels: pod(uid).labels(), ..Default::default() };
+    runtime.start_container(&runtime.create_container(&sandbox, config, container).await?).await?;
     Ok(sandbox)
 }
 
@@ -27,7 +34,7 @@ async fn a_job_succeeds_after_a_second_while_a_server_runs_on() {
     start(&runtime, "server", &[(RESTART_POLICY_ANNOTATION, "Always")]).await.unwrap();
     start(&runtime, "job", &[(RESTART_POLICY_ANNOTATION, "Never")]).await.unwrap();
 
-    assert_eq!(changes.next().await, Some(Change::Exited { pod_uid: "job".into() }));
+    assert_eq!(changes.next().await, Some(Change::Exited(pod("job"))));
     let job = container(&runtime, "job").await;
     assert_eq!((job.exit_code, job.finished_at), (0, 1_000_000_000));
     assert!(tokio::time::timeout(Duration::from_secs(3600), changes.next()).await.is_err());
