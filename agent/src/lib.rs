@@ -1,1 +1,115 @@
 //! Runs a node's pods.
+//!
+//! Two loops do the work: `node` keeps the Node and its Lease true, and `pods` brings the container runtime in line
+//! with the pods that are bound here. The agent stores nothing, so a restarted one carries on with what it finds.
+
+mod health;
+mod logs;
+mod machine;
+mod node;
+mod pod;
+mod pods;
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use ipnet::Ipv4Net;
+use skiff_control::{Client, Reporter};
+use skiff_cri::{Containerd, Runtime, Simulated};
+use skiff_model::{Clock, Random};
+use tokio::net::TcpListener;
+
+pub use machine::Machine;
+
+use crate::pods::Pods;
+
+/// Runs a node's pods
+#[derive(clap::Parser, Debug)]
+pub struct Options {
+    /// How to reach the API server, and as whom
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: PathBuf,
+    /// Holds ca.crt, and agent.crt and agent.key for serving
+    #[arg(long, value_name = "DIR")]
+    pub pki_dir: PathBuf,
+    #[arg(long, value_name = "NAME")]
+    pub node_name: String,
+    /// The node's address, at which the API server asks for logs
+    #[arg(long)]
+    pub address: IpAddr,
+    /// 0 takes any free port
+    #[arg(long, default_value_t = 10250)]
+    pub port: u16,
+    /// The subnet that the node's CNI configuration gives to pods
+    #[arg(long, value_name = "CIDR")]
+    pub pod_cidr: Ipv4Net,
+    #[arg(long, value_name = "SOCKET", default_value = "/run/containerd/containerd.sock")]
+    pub containerd: PathBuf,
+    /// Where pods' logs and files go
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/skiff/pods")]
+    pub pod_dir: PathBuf,
+    /// The cgroup under which containers run
+    #[arg(long, value_name = "PATH", default_value = "/skiff")]
+    pub cgroup_parent: String,
+    /// Pretend to run containers
+    #[arg(long, conflicts_with_all = ["containerd", "pod_dir", "cgroup_parent"])]
+    pub simulate: bool,
+}
+
+/// Runs until SIGTERM.
+pub fn main(options: Options) -> anyhow::Result<()> {
+    skiff_control::component::run(async {
+        let file = |name| options.pki_dir.join(name);
+        let tls = skiff_pki::server_config(&file("ca.crt"), &file("agent.crt"), &file("agent.key"))?;
+        let listener = TcpListener::bind((options.address, options.port)).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}:{}", options.address, options.port))?;
+        let client = skiff_control::connect(&options.kubeconfig).await?;
+
+        let (machine, runtime): (_, Arc<dyn Runtime>) = if options.simulate {
+            let runtime = Simulated::new(Clock::System, options.pod_cidr);
+            (Machine::simulated(&options.node_name, options.pod_cidr), Arc::new(runtime))
+        } else {
+            (Machine::this_one(&options)?, Arc::new(Containerd::at(options.containerd.clone())))
+        };
+        let machine = Machine { endpoint: listener.local_addr()?, ..machine };
+        let (control, pods) = start(client, Clock::System, Random::from_os(), runtime, machine);
+        tokio::select! {
+            never = control.run() => match never {},
+            never = skiff_pki::serve(listener, tls, logs::service(pods)) => match never {},
+        }
+    })
+}
+
+/// Runs an agent that opens no socket, and so serves no logs. Dropping the future stops it as a crash would.
+pub async fn run(
+    client: Client,
+    clock: Clock,
+    random: Random,
+    runtime: Arc<dyn Runtime>,
+    machine: Machine,
+) -> Infallible {
+    start(client, clock, random, runtime, machine).0.run().await
+}
+
+fn start(
+    client: Client,
+    clock: Clock,
+    random: Random,
+    runtime: Arc<dyn Runtime>,
+    machine: Machine,
+) -> (skiff_control::Runtime, Pods) {
+    let control = skiff_control::Runtime::new("skiff-agent", client, clock, random);
+    let machine = Arc::new(machine);
+    let pods = Pods::start(&control, runtime.clone(), machine.clone());
+    let health = node::start(&control, machine);
+    control.spawn(health::follow(runtime, pods.clone(), health));
+    (control, pods)
+}
+
+fn reporter(machine: &Machine) -> Reporter {
+    // The name by which tools know the events of a node's agent.
+    Reporter { component: "kubelet".into(), host: Some(machine.name.clone()) }
+}
