@@ -1,0 +1,39 @@
+//! The hidden subcommands by which `skiff up` runs this same program as each of a cluster's processes.
+
+use std::ffi::CStr;
+
+use anyhow::Result;
+use clap::Subcommand;
+use skiff_lab::{node_init, supervisor};
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(hide = true)]
+    Scheduler(skiff_scheduler::Options),
+    #[command(hide = true)]
+    ControllerManager(skiff_controller_manager::Options),
+    #[command(hide = true)]
+    Agent(skiff_agent::Options),
+    #[command(hide = true)]
+    Supervisor(supervisor::Options),
+    #[command(hide = true)]
+    Init(node_init::Options),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Scheduler(options) => run_as(c"skiff-scheduler", skiff_scheduler::main, options),
+            Self::ControllerManager(options) => run_as(c"skiff-control", skiff_controller_manager::main, options),
+            Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, options),
+            Self::Supervisor(options) => run_as(c"skiff-supervise", supervisor::main, options),
+            Self::Init(options) => run_as(c"skiff-init", node_init::main, options),
+        }
+    }
+}
+
+/// `name` is what `top` shows, in 15 characters at most.
+fn run_as<Options>(name: &CStr, main: fn(Options) -> Result<()>, options: Options) -> Result<()> {
+    rustix::thread::set_name(name)?;
+    main(options)
+}

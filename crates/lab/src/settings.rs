@@ -1,0 +1,182 @@
+//! What `up` is asked for, and what a cluster keeps from one `up` to the next.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use skiff_network::Subnets;
+
+use crate::cluster::Name;
+use crate::problem;
+
+/// The API server's port in the hub, where nothing else could have taken it.
+const HUB_PORT: u16 = 6443;
+
+#[derive(clap::Args, Debug, Default)]
+pub struct UpOptions {
+    /// How many nodes; 0 is a control plane alone [default: 3, or as many as the cluster has]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=i64::from(Subnets::MAX_NODES)))]
+    pub nodes: Option<u8>,
+    /// What runs the containers [default: containerd, or what the cluster has]
+    #[arg(long)]
+    pub runtime: Option<Runtime>,
+    /// Put the cluster's context in this file instead of your usual kubeconfig
+    #[arg(long, value_name = "PATH")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Give nodes and pods no way out of this machine, from now on
+    #[arg(long)]
+    pub offline: bool,
+    /// Undo an earlier --offline
+    #[arg(long, conflicts_with = "offline")]
+    pub online: bool,
+    /// Let nodes pull from a registry on this machine, as localhost:PORT/IMAGE
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub local_registry: Vec<u16>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    /// Real containers; needs root
+    Containerd,
+    /// Pretend containers that run nothing; needs no root
+    Sim,
+}
+
+impl Display for Runtime {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(if *self == Self::Sim { "sim" } else { "containerd" })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub nodes: u8,
+    pub runtime: Runtime,
+    pub offline: bool,
+    /// Whether real nodes are connected to the outside: they are not offline, and the host has a way out.
+    pub uplink: bool,
+    pub local_registries: BTreeSet<u16>,
+    /// The API server's port on the host's loopback, once chosen.
+    pub port: u16,
+    /// Chosen when the cluster first has real nodes.
+    pub subnets: Option<Subnets>,
+    /// The files that hold a context for this cluster.
+    pub kubeconfigs: BTreeSet<PathBuf>,
+}
+
+impl Settings {
+    pub fn new(options: &UpOptions) -> Self {
+        Self {
+            nodes: options.nodes.unwrap_or(3),
+            runtime: options.runtime.unwrap_or(Runtime::Containerd),
+            offline: options.offline,
+            uplink: false,
+            local_registries: options.local_registry.iter().copied().collect(),
+            port: 0,
+            subnets: None,
+            kubeconfigs: BTreeSet::new(),
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(path)?)?)
+    }
+
+    /// The settings of an existing cluster after another `up`. It can gain nodes, but not lose or swap them.
+    pub fn resumed(mut self, name: &Name, options: &UpOptions) -> Result<Self> {
+        let (nodes, runtime) = (options.nodes.unwrap_or(self.nodes), options.runtime.unwrap_or(self.runtime));
+        if nodes < self.nodes || (runtime != self.runtime && self.nodes > 0) {
+            let what = format!("the cluster {name} exists, with --nodes {} --runtime {}", self.nodes, self.runtime);
+            let (up, destroy) = (name.command("up"), name.command("destroy"));
+            return Err(problem(
+                what,
+                format!("resume it with `{up}`, remove it with `{destroy}`, or use another --name"),
+            ));
+        }
+        self.local_registries.extend(&options.local_registry);
+        Ok(Self { nodes, runtime, offline: (self.offline || options.offline) && !options.online, ..self })
+    }
+
+    pub fn has_real_nodes(&self) -> bool {
+        self.nodes > 0 && self.runtime == Runtime::Containerd
+    }
+
+    pub fn subnets(&self) -> Subnets {
+        self.subnets.unwrap_or(Subnets::SIMULATED)
+    }
+
+    /// Where the host reaches the API server.
+    pub fn server(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port).into()
+    }
+
+    /// Where nodes reach the API server.
+    pub fn server_for_nodes(&self) -> SocketAddr {
+        self.subnets.map_or(self.server(), |subnets| (subnets.hub().addr(), HUB_PORT).into())
+    }
+
+    pub fn each_node(&self) -> impl Iterator<Item = Node> + use<> {
+        let (real, subnets) = (self.has_real_nodes(), self.subnets());
+        (1..=self.nodes).map(move |number| Node {
+            number,
+            name: format!("node-{number}"),
+            address: if real { subnets.node(number).addr() } else { Ipv4Addr::LOCALHOST },
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Node {
+    #[serde(skip)]
+    pub number: u8,
+    pub name: String,
+    pub address: Ipv4Addr,
+}
+
+impl Node {
+    /// Within the cluster's folder. A real node sees it as `/var/lib`.
+    pub fn folder(&self) -> String {
+        format!("nodes/{}", self.name)
+    }
+
+    /// The part of the node's folder that holds credentials, configuration and logs.
+    pub fn skiff_folder(&self) -> String {
+        format!("{}/skiff", self.folder())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resume(first: UpOptions, second: UpOptions) -> Result<Settings> {
+        Settings::new(&first).resumed(&"lab".parse().unwrap(), &second)
+    }
+
+    fn nodes(count: u8) -> UpOptions {
+        UpOptions { nodes: Some(count), ..Default::default() }
+    }
+
+    #[test]
+    fn a_bare_up_changes_nothing() {
+        let first = || UpOptions { runtime: Some(Runtime::Sim), offline: true, ..nodes(5) };
+        assert_eq!(resume(first(), UpOptions::default()).unwrap(), Settings::new(&first()));
+    }
+
+    #[test]
+    fn a_cluster_can_gain_nodes_but_not_lose_them() {
+        assert_eq!(resume(nodes(1), nodes(2)).unwrap().nodes, 2);
+        assert!(resume(nodes(2), nodes(1)).unwrap_err().to_string().contains("skiff destroy --name lab"));
+    }
+
+    #[test]
+    fn the_runtime_is_settled_by_the_first_node() {
+        let simulated = || UpOptions { runtime: Some(Runtime::Sim), ..nodes(1) };
+        assert!(resume(nodes(0), simulated()).is_ok());
+        assert!(resume(nodes(1), simulated()).is_err());
+    }
+}

@@ -1,0 +1,66 @@
+//! Writes what the processes read as they start: credentials, configuration and images.
+
+use anyhow::{Context, Result};
+use skiff_network::cni;
+use skiff_pki::{Authority, Identity};
+
+use crate::cluster::{Cluster, PRIVATE};
+use crate::settings::{Node, Settings};
+use crate::{images, kubeconfig, machine};
+
+pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
+    cluster.make_folder("logs")?;
+    let pki = cluster.make_folder("pki")?;
+    let authority = Authority::open(&pki).with_context(|| format!("cannot use {}/pki", cluster.path.display()))?;
+    control_plane(cluster, settings, &authority)?;
+    for node in settings.each_node() {
+        agent(cluster, settings, &authority, &node)?;
+        if settings.has_real_nodes() {
+            containerd(cluster, settings, &node)?;
+        }
+    }
+    if settings.has_real_nodes() {
+        images::add_built_in(cluster)?;
+    }
+    Ok(())
+}
+
+fn control_plane(cluster: &Cluster, settings: &Settings, authority: &Authority) -> Result<()> {
+    let pki = cluster.at("pki");
+    let mut hosts = vec!["localhost".into(), settings.server().ip().to_string()];
+    hosts.extend(settings.subnets.map(|subnets| subnets.hub().addr().to_string()));
+    authority.issue_server("apiserver", hosts)?.save(&pki, "apiserver")?;
+    authority.issue_client(&Identity::apiserver())?.save(&pki, "apiserver-client")?;
+    if !pki.join("admin.crt").exists() {
+        authority.issue_client(&Identity::admin())?.save(&pki, "admin")?;
+    }
+    for (name, identity) in
+        [("scheduler", Identity::scheduler()), ("controller-manager", Identity::controller_manager())]
+    {
+        let text =
+            kubeconfig::render(name, settings.server(), authority.certificate(), &authority.issue_client(&identity)?)?;
+        cluster.write(&format!("pki/{name}.kubeconfig"), text.as_bytes(), PRIVATE)?;
+    }
+    Ok(())
+}
+
+fn agent(cluster: &Cluster, settings: &Settings, authority: &Authority, node: &Node) -> Result<()> {
+    let folder = node.skiff_folder();
+    let serving = authority.issue_server(&node.name, [node.name.clone(), node.address.to_string()])?;
+    serving.save(&cluster.make_folder(&folder)?, "agent")?;
+    cluster.write(&format!("{folder}/ca.crt"), authority.certificate().as_bytes(), PRIVATE)?;
+    let client = authority.issue_client(&Identity::node(&node.name))?;
+    let text = kubeconfig::render(&node.name, settings.server_for_nodes(), authority.certificate(), &client)?;
+    cluster.write(&format!("{folder}/kubeconfig"), text.as_bytes(), PRIVATE)
+}
+
+fn containerd(cluster: &Cluster, settings: &Settings, node: &Node) -> Result<()> {
+    let folder = node.skiff_folder();
+    cluster.make_folder(&format!("{folder}/cni"))?;
+    let network = cni::configuration(settings.subnets().pods(node.number));
+    cluster.write(&format!("{folder}/cni/pods.conflist"), &serde_json::to_vec_pretty(&network)?, PRIVATE)?;
+    let configuration = include_str!("containerd.toml")
+        .replace("$SANDBOX_IMAGE", images::SANDBOX_IMAGE)
+        .replace("$CNI_PLUGINS", machine::cni_folder()?);
+    cluster.write(&format!("{folder}/containerd.toml"), configuration.as_bytes(), PRIVATE)
+}
