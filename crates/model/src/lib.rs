@@ -2,6 +2,7 @@
 
 mod clock;
 mod condition;
+mod field_path;
 mod kind;
 mod meta;
 pub mod names;
@@ -17,6 +18,7 @@ mod view;
 
 pub use clock::{Clock, after, whole_second};
 pub use condition::{Condition, Conditions, Truth};
+pub use field_path::FieldPath;
 pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};
@@ -28,3 +30,6 @@ pub use random::Random;
 pub use resources::Resources;
 pub use selector::{LabelSelector, Labels, Operator, Requirement, SelectorError};
 pub use view::{Metadata, Object, Refer, Reference, View};
+
+/// The Kubernetes version whose API skiff speaks, as the API server and the agents report it.
+pub const KUBERNETES_VERSION: &str = concat!("v1.34.0+skiff.", env!("CARGO_PKG_VERSION"));

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::FieldPath;
+
 /// A field that a pod sets and that skiff does not act on.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unsupported {
@@ -14,7 +16,7 @@ pub struct Unsupported {
 /// Lists what `spec`, a PodSpec, asks for in vain.
 pub fn unsupported_pod_fields(spec: &Value) -> Vec<Unsupported> {
     let mut found = Vec::new();
-    visit(spec, &Parts(POD), &mut Vec::new(), &mut found);
+    visit(spec, &Parts(POD), &FieldPath::Root, &mut found);
     found
 }
 
@@ -103,32 +105,22 @@ const CONTAINER: &[(&str, Support)] = &[
 const PORT: &[(&str, Support)] =
     &[("containerPort", Works), ("hostIP", Ignored), ("hostPort", Ignored), ("name", Works), ("protocol", Works)];
 
-enum Step<'a> {
-    Field(&'a str),
-    Item(usize),
-}
-
-fn visit<'a>(value: &'a Value, support: &Support, path: &mut Vec<Step<'a>>, found: &mut Vec<Unsupported>) {
-    let mut descend = |step, value, support| {
-        path.push(step);
-        visit(value, support, path, found);
-        path.pop();
-    };
+fn visit(value: &Value, support: &Support, path: &FieldPath, found: &mut Vec<Unsupported>) {
     match (support, value) {
         (Works, _) => {}
         (Parts(_), Value::Array(items)) => {
-            items.iter().enumerate().for_each(|(index, item)| descend(Step::Item(index), item, support));
+            items.iter().enumerate().for_each(|(index, item)| visit(item, support, &path.item(index), found));
         }
         (Parts(parts), Value::Object(fields)) => {
             for (name, value) in fields {
                 let support = parts.iter().find(|(known, _)| known == name).map_or(&Holds, |(_, support)| support);
-                descend(Step::Field(name), value, support);
+                visit(value, support, &path.field(name), found);
             }
         }
         _ if is_unset(value) => {}
         (Only(default), Value::String(text)) if text == default => {}
         (Only(default), Value::Bool(_) | Value::Number(_)) if value.to_string().as_str() == *default => {}
-        _ => found.push(Unsupported { path: spell(path), holds_pod: matches!(support, Holds) }),
+        _ => found.push(Unsupported { path: path.to_string(), holds_pod: matches!(support, Holds) }),
     }
 }
 
@@ -136,14 +128,6 @@ fn is_unset(value: &Value) -> bool {
     value.is_null()
         || value.as_object().is_some_and(|map| map.is_empty())
         || value.as_array().is_some_and(Vec::is_empty)
-}
-
-fn spell(path: &[Step]) -> String {
-    let steps = path.iter().map(|step| match step {
-        Step::Field(name) => format!(".{name}"),
-        Step::Item(index) => format!("[{index}]"),
-    });
-    steps.collect::<String>().trim_start_matches('.').to_owned()
 }
 
 #[cfg(test)]

@@ -140,7 +140,7 @@ impl Writer<'_> {
                 Some(draft) => batch.insert(key.path(), [&stamp[..], &draft.json].concat()),
                 None => {
                     batch.remove(key.path());
-                    batch.insert(LATEST, &stamp);
+                    batch.insert(LATEST, stamp);
                 }
             }
             written.insert(key.clone(), value.is_some().then_some(self.latest));

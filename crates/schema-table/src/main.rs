@@ -1,0 +1,83 @@
+//! Generates `crates/schema/table.json` from a running Kubernetes and the sources of the k8s-pb crate.
+
+mod openapi;
+mod probe;
+mod tags;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use skiff_schema::table::Table;
+
+/// Prints the schema table. Run it on the machine of the API server that KUBECONFIG names, which calls back.
+#[derive(Parser)]
+struct Options {
+    /// The unpacked k8s-pb crate of the same Kubernetes version
+    #[arg(long)]
+    k8s_pb: PathBuf,
+}
+
+/// A kind that can be created, and so probed.
+pub struct Root {
+    pub schema: &'static str,
+    pub api_version: &'static str,
+    /// Where it is created, below its group and version.
+    pub path: &'static str,
+}
+
+/// Deployment comes before Pod: a type is probed under the first root that has it, and admission adds to pods.
+const ROOTS: &[Root] = &[
+    root("io.k8s.api.apps.v1.Deployment", "apps/v1", "namespaces/default/deployments"),
+    root("io.k8s.api.apps.v1.ControllerRevision", "apps/v1", "namespaces/default/controllerrevisions"),
+    root("io.k8s.api.apps.v1.DaemonSet", "apps/v1", "namespaces/default/daemonsets"),
+    root("io.k8s.api.apps.v1.ReplicaSet", "apps/v1", "namespaces/default/replicasets"),
+    root("io.k8s.api.batch.v1.Job", "batch/v1", "namespaces/default/jobs"),
+    root("io.k8s.api.coordination.v1.Lease", "coordination.k8s.io/v1", "namespaces/default/leases"),
+    root("io.k8s.api.core.v1.Binding", "v1", "namespaces/default/bindings"),
+    root("io.k8s.api.core.v1.ConfigMap", "v1", "namespaces/default/configmaps"),
+    root("io.k8s.api.core.v1.Event", "v1", "namespaces/default/events"),
+    root("io.k8s.api.core.v1.Namespace", "v1", "namespaces"),
+    root("io.k8s.api.core.v1.Node", "v1", "nodes"),
+    root("io.k8s.api.core.v1.Pod", "v1", "namespaces/default/pods"),
+    root("io.k8s.api.core.v1.Secret", "v1", "namespaces/default/secrets"),
+    root("io.k8s.api.core.v1.ServiceAccount", "v1", "namespaces/default/serviceaccounts"),
+    root("io.k8s.api.events.v1.Event", "events.k8s.io/v1", "namespaces/default/events"),
+];
+
+/// Types that are sent or answered, but never created.
+const OTHERS: &[&str] = &[
+    "io.k8s.api.autoscaling.v1.Scale",
+    "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions",
+    "io.k8s.apimachinery.pkg.apis.meta.v1.Status",
+];
+
+const fn root(schema: &'static str, api_version: &'static str, path: &'static str) -> Root {
+    Root { schema, api_version, path }
+}
+
+impl Root {
+    pub fn prefix(&self) -> String {
+        format!("{}/{}", if self.api_version.contains('/') { "apis" } else { "api" }, self.api_version)
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let client = kube::Client::try_default().await?;
+    let mut table = openapi::read(&client, ROOTS, OTHERS).await?;
+    tags::add(&mut table, &options.k8s_pb)?;
+    probe::add_presence_and_defaults(&mut table, &client, ROOTS).await?;
+    println!("{}", one_field_to_a_line(&table));
+    Ok(())
+}
+
+fn one_field_to_a_line(table: &Table) -> String {
+    let types = table.iter().map(|(name, row)| {
+        let fields = row.fields.iter().map(|(name, field)| format!("  \"{name}\":{}", serde_json::json!(field)));
+        let atomic = if row.atomic { "\"atomic\":true," } else { "" };
+        format!("\"{name}\":{{{atomic}\"fields\":{{\n{}}}}}", fields.collect::<Vec<_>>().join(",\n"))
+    });
+    format!("{{\n{}\n}}", types.collect::<Vec<_>>().join(",\n"))
+}

@@ -1,0 +1,46 @@
+//! The descriptions of built-in types and fields, which come from k8s-openapi.
+
+use k8s_openapi::api::{apps, autoscaling, batch, coordination, core, events};
+use k8s_openapi::apimachinery::pkg::apis::meta;
+use schemars::SchemaGenerator;
+use serde_json::Value;
+
+pub(super) struct Descriptions(Value);
+
+impl Descriptions {
+    pub fn load() -> Descriptions {
+        let mut generator = SchemaGenerator::default();
+        macro_rules! describe {
+            ($($root:ty),* $(,)?) => { $(generator.subschema_for::<$root>();)* };
+        }
+        describe!(
+            apps::v1::ControllerRevision,
+            apps::v1::DaemonSet,
+            apps::v1::Deployment,
+            apps::v1::ReplicaSet,
+            autoscaling::v1::Scale,
+            batch::v1::Job,
+            coordination::v1::Lease,
+            core::v1::Binding,
+            core::v1::ConfigMap,
+            core::v1::Event,
+            core::v1::Namespace,
+            core::v1::Node,
+            core::v1::Pod,
+            core::v1::Secret,
+            core::v1::ServiceAccount,
+            events::v1::Event,
+            meta::v1::DeleteOptions,
+            meta::v1::Status,
+        );
+        Descriptions(generator.take_definitions(false).into())
+    }
+
+    pub fn of_type(&self, name: &str) -> Value {
+        self.0[name]["description"].clone()
+    }
+
+    pub fn of_field(&self, owner: &str, name: &str) -> Value {
+        self.0[owner]["properties"][name]["description"].clone()
+    }
+}

@@ -1,0 +1,209 @@
+//! `metadata.managedFields`: who last set each field, and server-side apply, which decides by it.
+
+mod layout;
+mod set;
+
+use layout::{Layout, field_step};
+use serde_json::{Value, json};
+use set::FieldSet;
+
+use crate::Struct;
+
+/// Past this many, the oldest updaters are folded into one entry.
+const MOST_UPDATERS: usize = 10;
+/// The server sets these, so nobody owns them.
+const UNOWNED_METADATA: [&str; 8] =
+    ["creationTimestamp", "generation", "managedFields", "name", "namespace", "resourceVersion", "selfLink", "uid"];
+
+/// One write to one object.
+pub struct Write<'a> {
+    pub schema: &'a Struct,
+    pub manager: &'a str,
+    pub api_version: &'a str,
+    /// Empty for the object itself.
+    pub subresource: &'a str,
+    pub time: &'a str,
+    /// A top-level field that this write cannot set, such as `status`.
+    pub out_of_reach: Option<&'a str>,
+}
+
+/// A field that an apply would change, and that another manager owns.
+#[derive(Debug, PartialEq)]
+pub struct Conflict {
+    /// As in `"kubectl-edit" using apps/v1`.
+    pub owner: String,
+    pub path: String,
+}
+
+impl Write<'_> {
+    /// Gives the manager the fields that differ between `old` and `new`. For a create, `old` is the schema's blank.
+    pub fn record_update(&self, old: &Value, new: &mut Value) {
+        // A client may rewrite the entries, and clears them with `[{}]`. One that sends none has only left them out.
+        let sent = Entry::all_of(new).filter(|entries| !entries.is_empty() && self.subresource.is_empty());
+        let cleared = new["metadata"]["managedFields"] == json!([{}]) && self.subresource.is_empty();
+        let mut entries = sent.or_else(|| Entry::all_of(old).filter(|_| !cleared)).unwrap_or_default();
+        let is_tracked = !entries.is_empty() || old["metadata"].get("uid").is_none();
+        if is_tracked {
+            let changed = self.changes(old, new);
+            self.disown(&mut entries, &changed, old, new);
+            if !changed.is_empty() {
+                let entry = self.entry(&mut entries, "Update");
+                entry.fields.add(changed);
+                entry.time = self.time.into();
+            }
+        }
+        Entry::store(entries, new);
+    }
+
+    /// Merges `config` into `live`, and removes what this manager applied before and has now left out.
+    pub fn apply(&self, live: &Value, config: &Value, force: bool) -> Result<Value, Vec<Conflict>> {
+        let layout = Layout::Struct(self.schema);
+        let mut entries = Entry::all_of(live).unwrap_or_default();
+        if entries.is_empty() && live["metadata"].get("uid").is_some() {
+            let earlier = Write { manager: "before-first-apply", subresource: "", ..*self };
+            earlier.entry(&mut entries, "Update").fields = self.changes(&self.schema.blank(), live);
+        }
+        let claims = layout.claims(config);
+        let before = std::mem::take(&mut self.entry(&mut entries, "Apply").fields);
+
+        let mut merged = live.clone();
+        layout.merge(&mut merged, config);
+        let mut owned = claims.clone();
+        entries.iter().for_each(|entry| owned.add(entry.fields.clone()));
+        layout.prune(&mut merged, &before, &owned);
+
+        let changed = self.changes(live, &merged);
+        let conflicts: Vec<_> = entries.iter().flat_map(|entry| entry.conflicts(&changed)).collect();
+        if !force && !conflicts.is_empty() {
+            return Err(conflicts);
+        }
+        self.disown(&mut entries, &changed, live, &merged);
+        let entry = self.entry(&mut entries, "Apply");
+        entry.fields = self.ownable(claims);
+        if !changed.is_empty() || entry.fields != before {
+            entry.time = self.time.into();
+        }
+        Entry::store(entries, &mut merged);
+        Ok(merged)
+    }
+
+    fn changes(&self, old: &Value, new: &Value) -> FieldSet {
+        self.ownable(Layout::Struct(self.schema).changes(Some(old), new))
+    }
+
+    /// Takes from every manager the fields that have changed or gone.
+    fn disown(&self, entries: &mut [Entry], changed: &FieldSet, old: &Value, new: &Value) {
+        if !entries.is_empty() {
+            let gone = self.changes(new, old);
+            for entry in entries {
+                entry.fields.subtract(changed);
+                entry.fields.subtract(&gone);
+            }
+        }
+    }
+
+    fn ownable(&self, mut set: FieldSet) -> FieldSet {
+        for name in ["apiVersion", "kind"].into_iter().chain(self.out_of_reach) {
+            set.children.remove(&field_step(name));
+        }
+        if let Some(mut metadata) = set.children.remove("f:metadata") {
+            metadata.children.retain(|step, _| !UNOWNED_METADATA.contains(&step.trim_start_matches("f:")));
+            set.add_child(|| "f:metadata".into(), FieldSet { member: false, ..metadata });
+        }
+        set
+    }
+
+    fn entry<'e>(&self, entries: &'e mut Vec<Entry>, operation: &str) -> &'e mut Entry {
+        let is_ours = |entry: &Entry| {
+            (&*entry.manager, &*entry.operation, &*entry.subresource) == (self.manager, operation, self.subresource)
+                && (operation == "Apply" || entry.api_version == self.api_version)
+        };
+        match entries.iter().position(is_ours) {
+            Some(position) => &mut entries[position],
+            None => entries.push_mut(Entry {
+                operation: operation.into(),
+                time: self.time.into(),
+                manager: self.manager.into(),
+                api_version: self.api_version.into(),
+                subresource: self.subresource.into(),
+                fields: FieldSet::default(),
+            }),
+        }
+    }
+}
+
+struct Entry {
+    operation: String,
+    time: String,
+    manager: String,
+    api_version: String,
+    subresource: String,
+    fields: FieldSet,
+}
+
+impl Entry {
+    /// `None` if any entry is malformed.
+    fn all_of(object: &Value) -> Option<Vec<Entry>> {
+        let read = |json: &Value| {
+            let text = |name: &str| json[name].as_str().unwrap_or_default().to_owned();
+            let valid = matches!(json["operation"].as_str()?, "Apply" | "Update") && json["fieldsType"] == "FieldsV1";
+            valid.then(|| Entry {
+                operation: text("operation"),
+                time: text("time"),
+                manager: text("manager"),
+                api_version: text("apiVersion"),
+                subresource: text("subresource"),
+                fields: FieldSet::from_json(&json["fieldsV1"]),
+            })
+        };
+        object["metadata"]["managedFields"].as_array().into_iter().flatten().map(read).collect()
+    }
+
+    fn store(mut entries: Vec<Entry>, object: &mut Value) {
+        entries.retain(|entry| !entry.fields.is_empty());
+        entries.sort_by(|a, b| a.order().cmp(&b.order()));
+        let oldest = entries.partition_point(|entry| entry.operation == "Apply");
+        let excess = (entries.len() - oldest).saturating_sub(MOST_UPDATERS);
+        for folded in entries.drain(oldest..oldest + excess).collect::<Vec<_>>() {
+            entries[oldest].manager = "ancient-changes".into();
+            entries[oldest].subresource.clear();
+            entries[oldest].fields.add(folded.fields);
+        }
+        let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+        if entries.is_empty() {
+            metadata.remove("managedFields");
+        } else {
+            metadata.insert("managedFields".into(), entries.into_iter().map(Entry::into_json).collect());
+        }
+    }
+
+    fn order(&self) -> [&str; 5] {
+        [&self.operation, &self.time, &self.manager, &self.api_version, &self.subresource]
+    }
+
+    fn into_json(self) -> Value {
+        let texts = [
+            ("apiVersion", self.api_version),
+            ("fieldsType", "FieldsV1".into()),
+            ("manager", self.manager),
+            ("operation", self.operation),
+            ("subresource", self.subresource),
+            ("time", self.time),
+        ];
+        let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, text.into()));
+        texts.chain([("fieldsV1", self.fields.into_json())]).collect()
+    }
+
+    fn conflicts(&self, changed: &FieldSet) -> impl Iterator<Item = Conflict> {
+        let mut owner = format!("{:?}", self.manager);
+        if !self.subresource.is_empty() {
+            owner += &format!(" with subresource {:?}", self.subresource);
+        }
+        if self.operation == "Update" {
+            owner += &format!(" using {}", self.api_version);
+        }
+        let mut paths = Vec::new();
+        changed.shared_paths(&self.fields, "", &mut paths);
+        paths.into_iter().map(move |path| Conflict { owner: owner.clone(), path })
+    }
+}

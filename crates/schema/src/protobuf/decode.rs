@@ -1,0 +1,91 @@
+//! Protobuf to JSON. Go sends a zero for every plain field; `canonicalize` later drops those that mean "not set".
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use prost::encoding::decode_varint;
+use serde_json::{Map, Value};
+
+use super::wire::{Wire, next_field};
+use super::{MAGIC, Malformed, malformed};
+use crate::canonical::spell_time;
+use crate::{Shape, Struct};
+
+pub fn decode(body: &[u8], schema: &Struct) -> Result<Value, Malformed> {
+    let envelope = Wire::Bytes(body.strip_prefix(MAGIC).ok_or_else(|| malformed("the body does not start with k8s"))?);
+    let mut object = Map::new();
+    let type_meta = envelope.get(1)?.unwrap_or(Wire::Bytes(&[]));
+    for (tag, name) in [(1, "apiVersion"), (2, "kind")] {
+        object.insert(name.into(), text(type_meta, tag)?.into());
+    }
+    fields(envelope.get(2)?.map_or(Ok(&[][..]), Wire::bytes)?, schema, &[], &mut object)?;
+    Ok(Value::Object(object))
+}
+
+/// `within` names the inline message being read, by the tags that lead to it.
+fn fields(mut message: &[u8], schema: &Struct, within: &[u32], into: &mut Map<String, Value>) -> Result<(), Malformed> {
+    while let Some((tag, wire)) = next_field(&mut message)? {
+        let leads_to = |tags: &[u32]| tags.get(within.len()) == Some(&tag) && tags.starts_with(within);
+        let Some(field) = schema.fields.iter().find(|field| leads_to(&field.facts.tags)) else { continue };
+        if field.facts.tags.len() > within.len() + 1 {
+            fields(wire.bytes()?, schema, &field.facts.tags[..=within.len()], into)?;
+        } else {
+            let slot = into.entry(&field.name).or_insert(Value::Null);
+            add(slot, wire, &field.shape).map_err(|Malformed(cause)| Malformed(format!("{}: {cause}", field.name)))?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds one occurrence of a field to what earlier ones gave.
+fn add(slot: &mut Value, wire: Wire, shape: &Shape) -> Result<(), Malformed> {
+    if slot.is_null() {
+        *slot = if matches!(shape, Shape::List(_)) { Value::Array(Vec::new()) } else { Value::Object(Map::new()) };
+    }
+    match (shape, slot, wire) {
+        (Shape::Struct(schema), Value::Object(into), _) => fields(wire.bytes()?, schema, &[], into)?,
+        (Shape::List(item), Value::Array(items), Wire::Bytes(mut packed))
+            if matches!(**item, Shape::Int32 | Shape::Int64 | Shape::Bool) =>
+        {
+            while !packed.is_empty() {
+                items.push(scalar(Wire::Number(decode_varint(&mut packed).map_err(malformed)?), item)?);
+            }
+        }
+        (Shape::List(item), Value::Array(items), _) => add(items.push_mut(Value::Null), wire, item)?,
+        (Shape::Map(shape), Value::Object(entries), _) => {
+            let entry = entries.entry(text(wire, 1)?).or_insert(Value::Null);
+            wire.get(2)?.map_or(Ok(()), |value| add(entry, value, shape))?;
+        }
+        (_, slot, _) => *slot = scalar(wire, shape)?,
+    }
+    Ok(())
+}
+
+fn scalar(wire: Wire, shape: &Shape) -> Result<Value, Malformed> {
+    Ok(match shape {
+        Shape::String => wire.text()?.into(),
+        Shape::Bytes => BASE64_STANDARD.encode(wire.bytes()?).into(),
+        Shape::Bool => (wire.number()? != 0).into(),
+        Shape::Int32 | Shape::Int64 => wire.number()?.into(),
+        Shape::Quantity => wire.get(1)?.map(Wire::text).transpose()?.into(),
+        Shape::IntOrString if number(wire, 1)? == 0 => number(wire, 2)?.into(),
+        Shape::IntOrString => text(wire, 3)?.into(),
+        Shape::Time | Shape::MicroTime if wire.bytes()?.is_empty() => Value::Null,
+        Shape::Time | Shape::MicroTime => {
+            let nanoseconds = i32::try_from(number(wire, 2)?).map_err(malformed)?;
+            spell_time(Timestamp::new(number(wire, 1)?, nanoseconds).map_err(malformed)?, shape).into()
+        }
+        Shape::Raw | Shape::FieldsV1 => match wire.get(1)?.map(Wire::bytes).transpose()? {
+            None | Some([]) => Value::Null,
+            Some(json) => serde_json::from_slice(json).map_err(malformed)?,
+        },
+        Shape::List(_) | Shape::Map(_) | Shape::Struct(_) => return Err(malformed("expected a scalar")),
+    })
+}
+
+fn text(message: Wire, tag: u32) -> Result<String, Malformed> {
+    message.get(tag)?.map_or(Ok(String::new()), Wire::text)
+}
+
+fn number(message: Wire, tag: u32) -> Result<i64, Malformed> {
+    message.get(tag)?.map_or(Ok(0), Wire::number)
+}

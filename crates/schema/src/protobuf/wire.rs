@@ -1,0 +1,89 @@
+//! Protobuf's wire format, for messages whose fields are known only at run time.
+
+use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+
+use super::{Malformed, malformed};
+
+#[derive(Clone, Copy)]
+pub enum Wire<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Wire<'a> {
+    pub fn number(self) -> Result<i64, Malformed> {
+        match self {
+            Wire::Number(number) => Ok(number.cast_signed()),
+            Wire::Bytes(_) => Err(malformed("expected a number")),
+        }
+    }
+
+    pub fn bytes(self) -> Result<&'a [u8], Malformed> {
+        match self {
+            Wire::Bytes(bytes) => Ok(bytes),
+            Wire::Number(_) => Err(malformed("expected bytes")),
+        }
+    }
+
+    /// Go's strings may hold any bytes. Its JSON replaces the bad ones too.
+    pub fn text(self) -> Result<String, Malformed> {
+        Ok(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    /// The field `tag` of this message.
+    pub fn get(self, tag: u32) -> Result<Option<Wire<'a>>, Malformed> {
+        let (mut rest, mut found) = (self.bytes()?, None);
+        while let Some((number, value)) = next_field(&mut rest)? {
+            found = if number == tag { Some(value) } else { found };
+        }
+        Ok(found)
+    }
+}
+
+pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u32, Wire<'a>)>, Malformed> {
+    if message.is_empty() {
+        return Ok(None);
+    }
+    let (tag, wire_type) = decode_key(message).map_err(malformed)?;
+    let length = match wire_type {
+        WireType::Varint => return Ok(Some((tag, Wire::Number(decode_varint(message).map_err(malformed)?)))),
+        WireType::LengthDelimited => usize::try_from(decode_varint(message).map_err(malformed)?).map_err(malformed)?,
+        WireType::SixtyFourBit => 8,
+        WireType::ThirtyTwoBit => 4,
+        WireType::StartGroup | WireType::EndGroup => return Err(malformed("groups are not supported")),
+    };
+    let bytes = message.split_off(..length).ok_or_else(|| malformed("a field runs past the end"))?;
+    Ok(Some((tag, Wire::Bytes(bytes))))
+}
+
+#[derive(Default)]
+pub struct Writer(pub Vec<u8>);
+
+impl Writer {
+    pub fn number(&mut self, tag: u32, number: i64) {
+        encode_key(tag, WireType::Varint, &mut self.0);
+        encode_varint(number.cast_unsigned(), &mut self.0);
+    }
+
+    pub fn bytes(&mut self, tag: u32, bytes: impl AsRef<[u8]>) {
+        self.message(tag, |out| out.0.extend_from_slice(bytes.as_ref()));
+    }
+
+    pub fn message(&mut self, tag: u32, write: impl FnOnce(&mut Writer)) {
+        encode_key(tag, WireType::LengthDelimited, &mut self.0);
+        let start = self.0.len();
+        write(self);
+        // The length is known only now: append it, and rotate it to the front.
+        let length = self.0.len() - start;
+        encode_varint(length as u64, &mut self.0);
+        self.0[start..].rotate_left(length);
+    }
+
+    /// Writes inside one message for each of `tags`.
+    pub fn nested(&mut self, tags: &[u32], write: impl FnOnce(&mut Writer)) {
+        match tags.split_first() {
+            Some((&outer, inner)) => self.message(outer, |out| out.nested(inner, write)),
+            None => write(self),
+        }
+    }
+}

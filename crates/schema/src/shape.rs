@@ -1,0 +1,144 @@
+//! What a schema is: a tree of shapes, which everything else in this crate walks beside a JSON value.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::table::{Facts, Presence, builtin};
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    String,
+    Bool,
+    Int32,
+    Int64,
+    /// Base64 in JSON.
+    Bytes,
+    Time,
+    MicroTime,
+    Quantity,
+    IntOrString,
+    /// Any JSON, kept as it is.
+    Raw,
+    /// The set of fields that a manager owns.
+    FieldsV1,
+    List(Box<Shape>),
+    Map(Box<Shape>),
+    Struct(Arc<Struct>),
+}
+
+/// The scalars that Kubernetes defines as types of their own, by their names in OpenAPI.
+pub const NAMED_SCALARS: [(&str, Shape); 6] = [
+    ("io.k8s.apimachinery.pkg.apis.meta.v1.Time", Shape::Time),
+    ("io.k8s.apimachinery.pkg.apis.meta.v1.MicroTime", Shape::MicroTime),
+    ("io.k8s.apimachinery.pkg.api.resource.Quantity", Shape::Quantity),
+    ("io.k8s.apimachinery.pkg.util.intstr.IntOrString", Shape::IntOrString),
+    ("io.k8s.apimachinery.pkg.runtime.RawExtension", Shape::Raw),
+    ("io.k8s.apimachinery.pkg.apis.meta.v1.FieldsV1", Shape::FieldsV1),
+];
+
+impl Shape {
+    /// The scalar that the table spells so.
+    pub fn scalar(spelled: &str) -> Option<Shape> {
+        match spelled {
+            "string" => Some(Shape::String),
+            "boolean" => Some(Shape::Bool),
+            "int32" => Some(Shape::Int32),
+            "int64" => Some(Shape::Int64),
+            "byte" => Some(Shape::Bytes),
+            _ => NAMED_SCALARS.into_iter().find(|(name, _)| *name == spelled).map(|(_, shape)| shape),
+        }
+    }
+
+    pub fn zero(&self) -> Value {
+        match self {
+            Shape::String | Shape::Bytes => json!(""),
+            Shape::Bool => json!(false),
+            Shape::Int32 | Shape::Int64 | Shape::IntOrString => json!(0),
+            Shape::Quantity => json!("0"),
+            Shape::Struct(_) => json!({}),
+            _ => Value::Null,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Struct {
+    /// As in OpenAPI.
+    pub name: String,
+    /// Whether a manager owns it whole or not at all.
+    pub atomic: bool,
+    /// Sorted by name.
+    pub fields: Vec<Field>,
+    /// The fields that are written even if not set.
+    pub(crate) filled: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub shape: Shape,
+    pub facts: Facts,
+}
+
+impl Struct {
+    pub fn new(name: &str, atomic: bool, mut fields: Vec<Field>) -> Struct {
+        fields.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_filled = |facts: &Facts| facts.default.is_some() || facts.is_always_written();
+        let filled = (0..fields.len()).filter(|&index| is_filled(&fields[index].facts)).collect();
+        Struct { name: name.into(), atomic, fields, filled }
+    }
+
+    /// The type of a list of `item`.
+    pub fn list_of(item: &Arc<Struct>) -> Struct {
+        let items = Facts { tags: vec![2], required: true, ..Facts::default() };
+        let items =
+            Field { name: "items".into(), shape: Shape::List(Shape::Struct(item.clone()).into()), facts: items };
+        Struct::with_metadata(&format!("{}List", item.name), "ListMeta", Some(items))
+    }
+
+    /// The type of an object with all but its metadata cut away.
+    pub fn metadata_only() -> Struct {
+        Struct::with_metadata("io.k8s.apimachinery.pkg.apis.meta.v1.PartialObjectMetadata", "ObjectMeta", None)
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.binary_search_by(|field| field.name.as_str().cmp(name)).ok().map(|index| &self.fields[index])
+    }
+
+    /// The value with nothing set and no defaults: only the fields that are always written.
+    pub fn blank(&self) -> Value {
+        let blank = |field: &Field| match (field.facts.presence, &field.shape) {
+            (Presence::Nullable, _) => Value::Null,
+            (_, Shape::Struct(inner)) => inner.blank(),
+            (_, shape) => shape.zero(),
+        };
+        let written = self.fields.iter().filter(|field| field.facts.is_always_written());
+        written.map(|field| (&field.name, blank(field))).collect()
+    }
+
+    /// `Pod`, of `io.k8s.api.core.v1.Pod`.
+    pub fn short_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+
+    fn with_metadata(name: &str, metadata: &str, content: Option<Field>) -> Struct {
+        let text = |name: &str| Field { name: name.into(), shape: Shape::String, facts: Facts::default() };
+        let metadata = Field {
+            name: "metadata".into(),
+            shape: Shape::Struct(builtin(&format!("io.k8s.apimachinery.pkg.apis.meta.v1.{metadata}"))),
+            facts: Facts { tags: vec![1], presence: Presence::Always, ..Facts::default() },
+        };
+        Struct::new(name, false, [text("apiVersion"), text("kind"), metadata].into_iter().chain(content).collect())
+    }
+}
+
+impl Facts {
+    pub(crate) fn is_always_written(&self) -> bool {
+        matches!(self.presence, Presence::Always | Presence::Nullable)
+    }
+
+    pub(crate) fn has_strategy(&self, strategy: &str) -> bool {
+        self.patch_strategy.split(',').any(|one| one == strategy)
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads JSON and YAML into values, and notes the keys that are given twice.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+use skiff_model::FieldPath;
+
+pub struct Document {
+    pub value: Value,
+    /// The paths of keys that stood more than once. The last value counts.
+    pub duplicates: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SyntaxError {
+    #[error("error decoding JSON: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("error decoding YAML: {0}")]
+    Yaml(#[from] Box<serde_saphyr::Error>),
+    #[error("error decoding YAML: expected one document, found {0}")]
+    Documents(usize),
+}
+
+pub fn from_json(bytes: &[u8]) -> Result<Document, SyntaxError> {
+    let mut duplicates = Vec::new();
+    let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
+    let value = Reader { path: FieldPath::Root, duplicates: &mut duplicates }.deserialize(&mut json)?;
+    json.end()?;
+    Ok(Document { value, duplicates })
+}
+
+/// Reads YAML 1.1, as Kubernetes does: `0644` is octal and `yes` is true. A key that stands twice is an error.
+pub fn from_yaml(bytes: &[u8]) -> Result<Document, SyntaxError> {
+    // kubectl sends JSON under YAML's media type, and JSON's parser is many times faster.
+    from_json(bytes).or_else(|_| {
+        let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+        let documents = serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(Box::new)?;
+        let [value] = <[Value; 1]>::try_from(documents).map_err(|all| SyntaxError::Documents(all.len()))?;
+        Ok(Document { value, duplicates: Vec::new() })
+    })
+}
+
+pub fn to_yaml(value: &Value) -> String {
+    serde_saphyr::to_string(value).expect("YAML can express all JSON")
+}
+
+struct Reader<'a> {
+    path: FieldPath<'a>,
+    duplicates: &'a mut Vec<String>,
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident($scalar:ty)),*) => {$(
+        fn $method<E>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let Reader { path, duplicates } = self;
+        let mut items = Vec::new();
+        while let Some(item) = source.next_element_seed(Reader { path: path.item(items.len()), duplicates })? {
+            items.push(item);
+        }
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let Reader { path, duplicates } = self;
+        let mut fields = Map::new();
+        while let Some(name) = source.next_key::<String>()? {
+            let value = source.next_value_seed(Reader { path: path.field(&name), duplicates })?;
+            match fields.entry(name) {
+                Entry::Vacant(slot) => drop(slot.insert(value)),
+                Entry::Occupied(mut slot) => {
+                    duplicates.push(path.field(slot.key()).to_string());
+                    slot.insert(value);
+                }
+            }
+        }
+        Ok(Value::Object(fields))
+    }
+}
