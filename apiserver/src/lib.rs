@@ -1,1 +1,20 @@
 //! Serves the Kubernetes API.
+//!
+//! Start reading at `pipeline`, which every request for an object goes through, and at `kinds`, which says all that
+//! is particular to each kind.
+
+mod agents;
+mod catalogue;
+pub mod kinds;
+mod output;
+mod pipeline;
+mod process;
+mod request;
+mod server;
+mod status;
+mod validation;
+
+pub use process::{Options, main};
+pub use server::ApiServer;
+pub use skiff_store::Store;
+pub use status::Status;

@@ -1,0 +1,172 @@
+//! Job.
+
+use serde_json::{Value, json};
+use skiff_model::Timestamp;
+
+use super::json::{count, fill, holds, time};
+use super::{Check, Column, Deletion, Kind, Rules, Selectable, Subresource, template};
+use crate::output::table::duration;
+
+const CONTROLLER_UID: &str = "batch.kubernetes.io/controller-uid";
+
+/// The fields of the spec that the controller doesn't act on, each with the value that describes what it does.
+const UNSUPPORTED: [(&str, Option<&str>); 8] = [
+    ("backoffLimitPerIndex", None),
+    ("completionMode", Some("NonIndexed")),
+    ("managedBy", Some("kubernetes.io/job-controller")),
+    ("maxFailedIndexes", None),
+    ("podFailurePolicy", None),
+    ("podReplacementPolicy", Some("TerminatingOrFailed")),
+    ("successPolicy", None),
+    ("ttlSecondsAfterFinished", None),
+];
+
+pub fn kind() -> Kind {
+    Kind {
+        categories: vec!["all".into()],
+        subresources: vec![Subresource::Status],
+        columns: template::columns([
+            Column::name(),
+            Column::computed("Status", status),
+            Column::computed("Completions", completions),
+            Column::computed("Duration", run_time),
+        ]),
+        selectable: Selectable::metadata_and([Selectable::at("status.successful", "/status/succeeded").or("0")]),
+        rules: Rules {
+            defaults,
+            prepare,
+            validate,
+            warnings,
+            generation_counts: &["/spec"],
+            deletion: Deletion { orphans_by_default: true, ..Deletion::AT_ONCE },
+            ..Rules::PLAIN
+        },
+        ..Kind::builtin("batch", "Job", "jobs")
+    }
+}
+
+fn defaults(job: &mut Value) {
+    template::defaults(job);
+    let spec = &mut job["spec"];
+    // With parallelism alone, the pods share a queue and the first success ends the job.
+    if spec.get("parallelism").is_none() {
+        fill(spec, "completions", 1);
+    }
+    fill(spec, "parallelism", 1);
+    fill(spec, "backoffLimit", if spec.get("backoffLimitPerIndex").is_some() { i32::MAX } else { 6 });
+    fill(
+        spec,
+        "podReplacementPolicy",
+        if spec.get("podFailurePolicy").is_some() { "Failed" } else { "TerminatingOrFailed" },
+    );
+}
+
+/// Gives the job a selector that no other job's pods can match.
+fn prepare(job: &mut Value, old: Option<&Value>) {
+    if old.is_none() && job["spec"]["manualSelector"] != true {
+        for (label, value) in generated_labels(job) {
+            fill(&mut job["spec"]["template"]["metadata"]["labels"], label, value);
+        }
+        let uid = job["metadata"]["uid"].clone();
+        fill(&mut job["spec"]["selector"]["matchLabels"], CONTROLLER_UID, uid);
+    }
+    if let Some(labels) = job["spec"]["template"]["metadata"].get("labels").cloned() {
+        fill(&mut job["metadata"], "labels", labels);
+    }
+}
+
+fn generated_labels(job: &Value) -> [(&'static str, Value); 4] {
+    let labels = [
+        (CONTROLLER_UID, "uid"),
+        ("controller-uid", "uid"),
+        ("batch.kubernetes.io/job-name", "name"),
+        ("job-name", "name"),
+    ];
+    labels.map(|(label, field)| (label, job["metadata"].get(field).cloned().unwrap_or(json!(""))))
+}
+
+fn validate(job: &Check, old: Option<&Value>) {
+    template::validate(job, old);
+    let spec = job.at("spec");
+    let counts = ["parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"];
+    counts.iter().for_each(|name| spec.at(name).non_negative());
+    if spec.at("completionMode").text() == "Indexed" && !spec.at("completions").is_set() {
+        spec.at("completions").missing("when completion mode is Indexed");
+    }
+    let template = spec.at("template");
+    if template.value["spec"]["restartPolicy"] == "Always" {
+        template.at("spec").at("restartPolicy").missing(r#"valid values: "OnFailure", "Never""#);
+    }
+    match old {
+        Some(old) => validate_update(&spec, old),
+        None if spec.value["manualSelector"] == true => {}
+        None => {
+            let generated = Value::from_iter(generated_labels(job.value));
+            let differs = |(label, value): (&String, &Value)| template.value["metadata"]["labels"][label] != *value;
+            let selects_by_other =
+                spec.at("selector").at("matchLabels").entries().any(|(label, _)| generated.get(label).is_none());
+            if selects_by_other || generated.as_object().into_iter().flatten().any(differs) {
+                spec.at("selector").invalid("`selector` not auto-generated");
+            }
+        }
+    }
+}
+
+fn validate_update(spec: &Check, old: &Value) {
+    for name in
+        ["completions", "completionMode", "podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "managedBy"]
+    {
+        spec.at(name).unchanged(Some(&old["spec"][name]));
+    }
+    // Until a suspended job first starts, a queue may still decide where its pods go.
+    let mut allowed = old["spec"]["template"].clone();
+    if old["spec"]["suspend"] == true && old["status"].get("startTime").is_none() {
+        let new = &spec.value["template"];
+        allowed["metadata"] = new["metadata"].clone();
+        let placement = ["affinity", "nodeSelector", "schedulingGates", "tolerations"];
+        if let Some(fields) = allowed["spec"].as_object_mut() {
+            fields.retain(|name, _| !placement.contains(&name.as_str()));
+            fields.extend(placement.iter().filter_map(|&name| Some((name.into(), new["spec"].get(name)?.clone()))));
+        }
+    }
+    spec.at("template").unchanged(Some(&allowed));
+}
+
+fn warnings(job: &Value) -> Vec<String> {
+    let is_asked = |(name, usual): &(&str, Option<&str>)| {
+        job["spec"].get(name).is_some_and(|value| usual.is_none() || value.as_str() != *usual)
+    };
+    let own = UNSUPPORTED
+        .into_iter()
+        .filter(is_asked)
+        .map(|(name, _)| format!("spec.{name}: not supported by skiff: it has no effect"));
+    own.chain(template::warnings(job)).collect()
+}
+
+fn status(job: &Value, _: Timestamp) -> Value {
+    let is_deleted = job["metadata"].get("deletionTimestamp").is_some();
+    let states = ["Complete", "Failed", "Terminating", "Suspended", "FailureTarget", "SuccessCriteriaMet"];
+    states
+        .into_iter()
+        .find(|&state| holds(job, state) || (state == "Terminating" && is_deleted))
+        .unwrap_or("Running")
+        .into()
+}
+
+fn completions(job: &Value, _: Timestamp) -> Value {
+    let succeeded = count(&job["status"]["succeeded"]);
+    match (job["spec"]["completions"].as_i64(), count(&job["spec"]["parallelism"])) {
+        (Some(wanted), _) => format!("{succeeded}/{wanted}"),
+        (None, ..=1) => format!("{succeeded}/1"),
+        (None, parallelism) => format!("{succeeded}/1 of {parallelism}"),
+    }
+    .into()
+}
+
+fn run_time(job: &Value, now: Timestamp) -> Value {
+    let end = time(&job["status"]["completionTime"]).unwrap_or(now);
+    time(&job["status"]["startTime"])
+        .map(|start| duration(end.as_second() - start.as_second()))
+        .unwrap_or_default()
+        .into()
+}

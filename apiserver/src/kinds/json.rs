@@ -1,0 +1,47 @@
+//! Reading canonical objects, in which an absent field and an empty one mean the same.
+
+use serde_json::Value;
+use skiff_model::Timestamp;
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn count(value: &Value) -> i64 {
+    value.as_i64().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Unlike indexing, this adds no field.
+pub fn items_mut<'a>(object: &'a mut Value, list: &str) -> &'a mut [Value] {
+    object.get_mut(list).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+}
+
+pub fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+/// To the second, as metadata has it.
+pub fn spell(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+/// Sets a field, unless it is set.
+pub fn fill(object: &mut Value, name: &str, value: impl Into<Value>) {
+    if object.get(name).is_none() {
+        object[name] = value.into();
+    }
+}
+
+/// Whether the object's status has this condition as `True`.
+pub fn holds(object: &Value, condition: &str) -> bool {
+    items(&object["status"]["conditions"]).iter().any(|one| one["type"] == condition && one["status"] == "True")
+}
+
+/// A cell of a table.
+pub fn or_none(text: String) -> Value {
+    if text.is_empty() { "<none>".into() } else { text.into() }
+}

@@ -1,0 +1,236 @@
+//! All that the pipeline can be told about a kind.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use skiff_model::names;
+use skiff_schema::{Extent, Struct, builtin, canonicalize};
+use skiff_store::Object;
+
+use super::{Check, Column, Subresource, text};
+use crate::status::{Result, Status};
+
+pub struct Kind {
+    /// Empty for the core group.
+    pub group: String,
+    pub version: String,
+    pub api_version: String,
+    /// As in `Deployment`.
+    pub name: String,
+    pub plural: String,
+    pub short_names: Vec<String>,
+    pub categories: Vec<String>,
+    pub namespaced: bool,
+    pub verbs: &'static [&'static str],
+    pub subresources: Vec<Subresource>,
+    pub schema: Arc<Struct>,
+    /// An object of this kind with nothing set.
+    pub blank: Value,
+    pub columns: Vec<Column>,
+    pub selectable: Vec<Selectable>,
+    pub rules: Rules,
+    /// The store's name for these objects.
+    pub collection: String,
+    /// Set if this kind is another name for objects that are stored as a different one.
+    pub alias: Option<Alias>,
+}
+
+pub struct Rules {
+    /// What is wrong with a name, if anything.
+    pub name: fn(&str) -> Vec<String>,
+    /// Fills in the defaults that depend on other fields. They count as set by the client.
+    pub defaults: fn(&mut Value),
+    /// Makes the server's own changes, given the old object if this is an update.
+    pub prepare: fn(&mut Value, Option<&Value>),
+    pub validate: fn(&Check, Option<&Value>),
+    /// What the client should know about a valid object: above all, the fields that nothing acts on.
+    pub warnings: fn(&Value) -> Vec<String>,
+    /// JSON pointers to the parts whose change starts a new `metadata.generation`. None, and there is no generation.
+    pub generation_counts: &'static [&'static str],
+    pub created_with_status: bool,
+    pub put_creates: bool,
+    pub put_needs_version: bool,
+    pub deletion: Deletion,
+}
+
+pub struct Deletion {
+    /// In seconds, given what the client asked for.
+    pub grace_period: fn(&Value, Option<i64>) -> i64,
+    pub on_mark: fn(&mut Value),
+    /// JSON pointers to lists of finalizers.
+    pub held_by: &'static [&'static str],
+    /// Names that cannot be deleted.
+    pub never: &'static [&'static str],
+    pub has_dependents: bool,
+    pub orphans_by_default: bool,
+    /// Whether a removal is answered with the object, and not with a `Status`.
+    pub shows_object: bool,
+}
+
+/// A field that field selectors may name.
+pub struct Selectable {
+    pub name: String,
+    /// Into the object as it is stored.
+    pub pointer: String,
+    pub unset: &'static str,
+}
+
+pub struct Alias {
+    pub stored_api_version: &'static str,
+    pub stored_schema: Arc<Struct>,
+    /// Top-level fields: their names here, and in the store.
+    pub renames: &'static [(&'static str, &'static str)],
+}
+
+impl Rules {
+    pub const PLAIN: Rules = Rules {
+        name: names::dns_subdomain,
+        defaults: |_| {},
+        prepare: |_, _| {},
+        validate: |_, _| {},
+        warnings: |_| Vec::new(),
+        generation_counts: &[],
+        created_with_status: false,
+        put_creates: false,
+        put_needs_version: false,
+        deletion: Deletion::AT_ONCE,
+    };
+}
+
+impl Deletion {
+    pub const AT_ONCE: Deletion = Deletion {
+        grace_period: |_, _| 0,
+        on_mark: |_| {},
+        held_by: &["/metadata/finalizers"],
+        never: &[],
+        has_dependents: true,
+        orphans_by_default: false,
+        shows_object: false,
+    };
+}
+
+impl Kind {
+    /// A namespaced kind with every verb, no subresource and no rule of its own.
+    pub fn new(group: &str, version: &str, name: &str, plural: &str, schema: Arc<Struct>) -> Kind {
+        let api_version = if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") };
+        let mut blank = schema.blank();
+        (blank["apiVersion"], blank["kind"]) = (api_version.as_str().into(), name.into());
+        Kind {
+            group: group.into(),
+            version: version.into(),
+            api_version,
+            name: name.into(),
+            plural: plural.into(),
+            short_names: Vec::new(),
+            categories: Vec::new(),
+            namespaced: true,
+            verbs: &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
+            subresources: Vec::new(),
+            schema,
+            blank,
+            columns: vec![Column::name(), Column::age()],
+            selectable: Selectable::metadata_and([]),
+            rules: Rules::PLAIN,
+            collection: qualify(plural, group),
+            alias: None,
+        }
+    }
+
+    /// [`Kind::new`], with the schema from the table.
+    pub(super) fn builtin(group: &str, name: &str, plural: &str) -> Kind {
+        let package = group.split('.').next().filter(|package| !package.is_empty()).unwrap_or("core");
+        Kind::new(group, "v1", name, plural, builtin(&format!("io.k8s.api.{package}.v1.{name}")))
+    }
+
+    pub fn singular(&self) -> String {
+        self.name.to_lowercase()
+    }
+
+    /// As in `deployments.apps`.
+    pub fn resource(&self) -> String {
+        qualify(&self.plural, &self.group)
+    }
+
+    /// As in `apis/apps/v1`.
+    pub fn prefix(&self) -> String {
+        format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version)
+    }
+
+    pub(crate) fn identity(&self) -> Value {
+        json!({"group": self.group, "version": self.version, "kind": self.name})
+    }
+
+    pub(crate) fn check(&self, object: &Value, rules: impl FnOnce(&Check)) -> Result<()> {
+        let name = text(&object["metadata"]["name"]);
+        Check::run(object, rules).map_err(|problems| Status::invalid(&self.group, &self.name, name, &problems))
+    }
+
+    /// A stored object as this kind shows it.
+    pub(crate) fn load(&self, stored: &Object) -> Value {
+        let object = serde_json::from_slice(&stored.json).expect("only canonical JSON is stored");
+        match &self.alias {
+            Some(alias) => rename(
+                object,
+                alias.renames.iter().map(|&(ours, stored)| (stored, ours)),
+                &self.api_version,
+                &self.schema,
+            ),
+            None => object,
+        }
+    }
+
+    /// [`Kind::load`] as bytes, which are mostly there already.
+    pub(crate) fn json(&self, stored: &Object) -> Bytes {
+        if self.alias.is_some() { self.load(stored).to_string().into() } else { stored.json.clone() }
+    }
+
+    pub(crate) fn to_stored(&self, object: Value) -> Vec<u8> {
+        let object = match &self.alias {
+            Some(alias) => {
+                rename(object, alias.renames.iter().copied(), alias.stored_api_version, &alias.stored_schema)
+            }
+            None => object,
+        };
+        let mut json = Vec::with_capacity(4096);
+        serde_json::to_writer(&mut json, &object).expect("a value is JSON");
+        json
+    }
+}
+
+impl Selectable {
+    pub fn new(name: &str) -> Selectable {
+        Selectable::at(name, &format!("/{}", name.replace('.', "/")))
+    }
+
+    pub fn at(name: &str, pointer: &str) -> Selectable {
+        Selectable { name: name.into(), pointer: pointer.into(), unset: "" }
+    }
+
+    pub fn or(self, unset: &'static str) -> Selectable {
+        Selectable { unset, ..self }
+    }
+
+    /// The two fields that every kind has, and `others`.
+    pub fn metadata_and(others: impl IntoIterator<Item = Selectable>) -> Vec<Selectable> {
+        ["metadata.name", "metadata.namespace"].map(Selectable::new).into_iter().chain(others).collect()
+    }
+}
+
+fn qualify(plural: &str, group: &str) -> String {
+    if group.is_empty() { plural.into() } else { format!("{plural}.{group}") }
+}
+
+fn rename<'a>(
+    mut object: Value,
+    renames: impl Iterator<Item = (&'a str, &'a str)>,
+    api_version: &str,
+    schema: &Struct,
+) -> Value {
+    for (from, to) in renames {
+        object[to] = object[from].take();
+    }
+    object["apiVersion"] = api_version.into();
+    canonicalize(&mut object, schema, Extent::Whole).expect("the fields of an alias have the same types");
+    object
+}

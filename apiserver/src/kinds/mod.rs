@@ -1,0 +1,50 @@
+//! The kinds. Each is one entry, in a file of its own: names, subresources, columns, defaults and rules.
+//! Types and constant defaults come from the schema table, and everything else from the pipeline.
+
+mod config_map;
+mod controller_revision;
+mod daemon_set;
+mod deployment;
+mod event;
+mod job;
+mod json;
+mod kind;
+mod lease;
+mod namespace;
+mod node;
+mod pod;
+mod pod_columns;
+mod registry;
+mod replica_set;
+mod secret;
+mod service_account;
+mod subresource;
+mod template;
+
+pub(crate) use json::{items, spell, text, time};
+pub use kind::{Deletion, Kind, Rules, Selectable};
+pub(crate) use namespace::SYSTEM_NAMESPACES;
+pub use registry::{Kinds, Registry};
+pub use subresource::Subresource;
+
+pub use crate::output::table::Column;
+pub use crate::validation::Check;
+
+fn builtin() -> Vec<Kind> {
+    vec![
+        config_map::kind(),
+        event::core_kind(),
+        namespace::kind(),
+        node::kind(),
+        pod::kind(),
+        secret::kind(),
+        service_account::kind(),
+        controller_revision::kind(),
+        daemon_set::kind(),
+        deployment::kind(),
+        replica_set::kind(),
+        event::kind(),
+        job::kind(),
+        lease::kind(),
+    ]
+}

@@ -1,0 +1,163 @@
+//! Pod.
+
+use serde_json::{Value, json};
+use skiff_model::Quantity;
+
+use super::json::{count, fill, items, items_mut, text};
+use super::template::{self, CONTAINER_LISTS};
+use super::{Check, Deletion, Kind, Rules, Selectable, Subresource, pod_columns};
+use crate::validation;
+
+/// How long a pod stays on a node that is lost, unless it says otherwise.
+const TOLERATED_SECONDS: i64 = 300;
+
+pub fn kind() -> Kind {
+    let selectable = [
+        "spec.nodeName",
+        "spec.restartPolicy",
+        "spec.schedulerName",
+        "spec.serviceAccountName",
+        "status.phase",
+        "status.podIP",
+        "status.nominatedNodeName",
+    ];
+    Kind {
+        short_names: vec!["po".into()],
+        categories: vec!["all".into()],
+        subresources: vec![Subresource::Binding, Subresource::Log, Subresource::Status],
+        columns: pod_columns::all(),
+        selectable: Selectable::metadata_and(
+            selectable.map(Selectable::new).into_iter().chain([Selectable::new("spec.hostNetwork").or("false")]),
+        ),
+        rules: Rules {
+            defaults,
+            prepare,
+            validate,
+            warnings: |pod| template::pod_spec_warnings(&pod["spec"], "spec"),
+            generation_counts: &["/spec"],
+            deletion: Deletion { grace_period, shows_object: true, ..Deletion::AT_ONCE },
+            ..Rules::PLAIN
+        },
+        ..Kind::builtin("", "Pod", "pods")
+    }
+}
+
+fn defaults(pod: &mut Value) {
+    let spec = &mut pod["spec"];
+    template::default_pod_spec(spec);
+    fill(spec, "enableServiceLinks", true);
+    let on_host_network = spec["hostNetwork"] == true;
+    for list in CONTAINER_LISTS {
+        for container in items_mut(spec, list) {
+            let resources = &mut container["resources"];
+            for (resource, limit) in resources.get("limits").and_then(Value::as_object).cloned().unwrap_or_default() {
+                fill(&mut resources["requests"], &resource, limit);
+            }
+            for port in items_mut(container, "ports").iter_mut().filter(|_| on_host_network) {
+                fill(port, "hostPort", port["containerPort"].clone());
+            }
+        }
+    }
+}
+
+fn prepare(pod: &mut Value, old: Option<&Value>) {
+    let spec = &mut pod["spec"];
+    for (name, default) in [("priority", json!(0)), ("preemptionPolicy", json!("PreemptLowerPriority"))] {
+        fill(spec, name, old.and_then(|old| old["spec"].get(name).cloned()).unwrap_or(default));
+    }
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        let covers =
+            |own: &Value| ["", key].contains(&text(&own["key"])) && ["", "NoExecute"].contains(&text(&own["effect"]));
+        if !items(&spec["tolerations"]).iter().any(covers) {
+            fill(spec, "tolerations", json!([]));
+            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS});
+            spec["tolerations"].as_array_mut().into_iter().for_each(|all| all.push(toleration.clone()));
+        }
+    }
+    if old.is_none() {
+        fill(spec, "serviceAccountName", "default");
+        fill(spec, "serviceAccount", "default");
+        pod["status"] = json!({"phase": "Pending", "qosClass": quality_of_service(&pod["spec"])});
+    }
+}
+
+fn quality_of_service(spec: &Value) -> &'static str {
+    let containers = items(&spec["containers"]).iter().chain(items(&spec["initContainers"]));
+    let amounts = containers.flat_map(|container| {
+        let amount = |side: &str, resource: &str| {
+            container["resources"][side][resource]
+                .as_str()
+                .and_then(|text| text.parse::<Quantity>().ok())
+                .filter(|amount| !amount.is_zero())
+        };
+        ["cpu", "memory"].map(|resource| (amount("requests", resource), amount("limits", resource)))
+    });
+    let amounts: Vec<_> = amounts.collect();
+    if amounts.iter().all(|amount| *amount == (None, None)) {
+        "BestEffort"
+    } else if amounts.iter().all(|(request, limit)| limit.is_some() && request == limit) {
+        "Guaranteed"
+    } else {
+        "Burstable"
+    }
+}
+
+fn validate(pod: &Check, old: Option<&Value>) {
+    let spec = pod.at("spec");
+    match old {
+        Some(old) if old["spec"] == *spec.value => return,
+        Some(old) => validate_update(&spec, &old["spec"]),
+        None if spec.at("ephemeralContainers").is_set() => {
+            spec.at("ephemeralContainers").forbidden("cannot be set on create")
+        }
+        None => {}
+    }
+    validation::pod_spec(&spec);
+    for image in spec
+        .at("containers")
+        .items()
+        .filter(|container| container.at("image").text().trim() != container.at("image").text())
+    {
+        image.at("image").invalid("must not have leading or trailing whitespace");
+    }
+}
+
+/// Little of a pod can change once it exists.
+fn validate_update(spec: &Check, old: &Value) {
+    let deadline = spec.at("activeDeadlineSeconds");
+    if old["activeDeadlineSeconds"].as_i64().is_some_and(|old| !deadline.is_set() || deadline.count() > old) {
+        deadline.invalid("must be less than or equal to previous value");
+    }
+    let identity = |toleration: &Value| ["key", "operator", "value", "effect"].map(|name| toleration[name].clone());
+    let kept: std::collections::HashSet<_> = items(&spec.value["tolerations"]).iter().map(identity).collect();
+    if !items(&old["tolerations"]).iter().all(|toleration| kept.contains(&identity(toleration))) {
+        spec.at("tolerations").forbidden("existing toleration can not be modified except its tolerationSeconds");
+    }
+    if !items(&spec.value["schedulingGates"]).iter().all(|gate| items(&old["schedulingGates"]).contains(gate)) {
+        spec.at("schedulingGates").forbidden("only deletion is allowed");
+    }
+    let fixed_part = |spec: &Value| {
+        let mut fixed = spec.clone();
+        ["activeDeadlineSeconds", "tolerations", "schedulingGates"].iter().for_each(|name| fixed[name] = Value::Null);
+        for list in CONTAINER_LISTS {
+            items_mut(&mut fixed, list).iter_mut().for_each(|container| container["image"] = Value::Null);
+        }
+        fixed
+    };
+    if fixed_part(spec.value) != fixed_part(old) {
+        spec.forbidden(
+            "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,\
+             `spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations)",
+        );
+    }
+}
+
+/// A pod with nothing running has nothing to wait for.
+fn grace_period(pod: &Value, asked: Option<i64>) -> i64 {
+    let has_ended = matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
+    match asked.unwrap_or(count(&pod["spec"]["terminationGracePeriodSeconds"])) {
+        _ if has_ended || pod["spec"].get("nodeName").is_none() => 0,
+        ..0 => 1,
+        seconds => seconds,
+    }
+}

@@ -1,0 +1,80 @@
+//! The columns of `kubectl get pods`, which sum up a pod's containers in a word and two numbers.
+
+use serde_json::Value;
+use skiff_model::Timestamp;
+
+use super::Column;
+use super::json::{count, holds, items, text};
+use crate::output::table::age;
+
+pub fn all() -> Vec<Column> {
+    vec![
+        Column::name(),
+        Column::computed("Ready", ready),
+        Column::computed("Status", |pod, _| status(pod).into()),
+        Column::computed("Restarts", restarts),
+        Column::age(),
+        Column::field("IP", "/status/podIP", "<none>").wide(),
+        Column::field("Node", "/spec/nodeName", "<none>").wide(),
+        Column::field("Nominated Node", "/status/nominatedNodeName", "<none>").wide(),
+        Column::computed("Readiness Gates", readiness_gates).wide(),
+    ]
+}
+
+fn containers(pod: &Value) -> &[Value] {
+    items(&pod["status"]["containerStatuses"])
+}
+
+fn is_serving(container: &Value) -> bool {
+    container["ready"] == true && container["state"].get("running").is_some()
+}
+
+fn ready(pod: &Value, _: Timestamp) -> Value {
+    let ready = containers(pod).iter().filter(|container| is_serving(container)).count();
+    format!("{ready}/{}", items(&pod["spec"]["containers"]).len()).into()
+}
+
+fn status(pod: &Value) -> String {
+    let (phase, reason) = (text(&pod["status"]["phase"]), pod["status"]["reason"].as_str());
+    if pod["metadata"].get("deletionTimestamp").is_some() && !matches!(phase, "Succeeded" | "Failed") {
+        return if reason == Some("NodeLost") { "Unknown" } else { "Terminating" }.into();
+    }
+    match containers(pod).iter().find_map(why_not_running) {
+        // One container's success says little while another still runs.
+        Some(why) if why == "Completed" && containers(pod).iter().any(is_serving) => {
+            if holds(pod, "Ready") { "Running" } else { "NotReady" }.into()
+        }
+        Some(why) => why,
+        None => reason.unwrap_or(phase).into(),
+    }
+}
+
+fn why_not_running(container: &Value) -> Option<String> {
+    let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
+    let reason = waiting["reason"].as_str().or(ended["reason"].as_str()).map(String::from);
+    let signal = || ended.get("signal").map(|signal| format!("Signal:{signal}"));
+    reason.or_else(signal).or_else(|| ended.get("exitCode").map(|code| format!("ExitCode:{code}")))
+}
+
+fn restarts(pod: &Value, now: Timestamp) -> Value {
+    let total: i64 = containers(pod).iter().map(|container| count(&container["restartCount"])).sum();
+    // Canonical times sort as text.
+    let latest = containers(pod)
+        .iter()
+        .filter_map(|container| container["lastState"]["terminated"]["finishedAt"].as_str())
+        .max();
+    match latest {
+        Some(latest) if total > 0 => format!("{total} ({} ago)", age(&latest.into(), now)).into(),
+        _ => total.to_string().into(),
+    }
+}
+
+fn readiness_gates(pod: &Value, _: Timestamp) -> Value {
+    match items(&pod["spec"]["readinessGates"]) {
+        [] => "<none>".into(),
+        gates => {
+            format!("{}/{}", gates.iter().filter(|gate| holds(pod, text(&gate["conditionType"]))).count(), gates.len())
+                .into()
+        }
+    }
+}

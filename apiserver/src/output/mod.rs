@@ -1,0 +1,181 @@
+//! Writing an answer in the format that the client asked for.
+
+mod accept;
+pub mod table;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use skiff_model::Timestamp;
+use skiff_schema::{Struct, builtin, protobuf, text};
+use skiff_store::Object;
+use table::RowObject;
+
+use crate::kinds::Kind;
+use crate::status::Status;
+
+pub const JSON: &str = "application/json";
+pub const YAML: &str = "application/yaml";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Format {
+    media: Media,
+    view: View,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Media {
+    #[default]
+    Json,
+    IndentedJson,
+    Yaml,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum View {
+    #[default]
+    Whole,
+    Metadata,
+    Table(RowObject),
+}
+
+impl Format {
+    pub fn respond(self, code: StatusCode, body: impl Into<Body>) -> Response {
+        let media_type = match self.media {
+            Media::Json | Media::IndentedJson => JSON,
+            Media::Yaml => YAML,
+            Media::Protobuf => protobuf::MEDIA_TYPE,
+        };
+        (code, [(CONTENT_TYPE, media_type)], body.into()).into_response()
+    }
+
+    pub fn status(self, status: &Status) -> Response {
+        self.respond(status.code(), self.encode_status(status))
+    }
+
+    pub fn encode_status(self, status: &Status) -> Bytes {
+        self.encode(status.json(), &builtin("io.k8s.apimachinery.pkg.apis.meta.v1.Status"))
+    }
+
+    pub fn encode_stored(self, kind: &Kind, object: &Object, now: Timestamp) -> Bytes {
+        match (self.media, self.view) {
+            (Media::Json, View::Whole) => kind.json(object),
+            (Media::Json, View::Metadata) => metadata_json(object),
+            _ => self.encode_object(kind, kind.load(object), now),
+        }
+    }
+
+    pub fn encode_object(self, kind: &Kind, object: Value, now: Timestamp) -> Bytes {
+        match self.view {
+            View::Whole => self.encode(&object, &kind.schema),
+            View::Metadata => self.encode(&metadata_only(object), &Struct::metadata_only()),
+            View::Table(rows) => {
+                let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+                self.encode(&table::table(kind, metadata, [object].into_iter(), rows, now), &kind.schema)
+            }
+        }
+    }
+
+    /// An object that has only `metadata`, as a bookmark does.
+    pub fn encode_bookmark(self, kind: &Kind, metadata: Value, now: Timestamp) -> Bytes {
+        if let View::Table(rows) = self.view {
+            return self.encode(&table::table(kind, metadata, std::iter::empty(), rows, now), &kind.schema);
+        }
+        let mut object = kind.blank.clone();
+        object["metadata"] = metadata;
+        self.encode_object(kind, object, now)
+    }
+
+    pub fn list(self, kind: &Arc<Kind>, metadata: Value, objects: Vec<Arc<Object>>, now: Timestamp) -> Response {
+        let (api_version, name) = match self.view {
+            View::Metadata => ("meta.k8s.io/v1", "PartialObjectMetadata"),
+            _ => (kind.api_version.as_str(), kind.name.as_str()),
+        };
+        let mut head = json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
+        let whole = objects.iter().map(|object| kind.load(object));
+        let body = match (self.media, self.view) {
+            (_, View::Table(rows)) => self.encode(&table::table(kind, metadata, whole, rows, now), &kind.schema).into(),
+            (Media::Json, _) => self.concatenate(&head, kind.clone(), objects, now),
+            (Media::Protobuf, View::Whole) => protobuf::encode_list(&head, whole, &kind.schema).into(),
+            (Media::Protobuf, _) => protobuf::encode_list(&head, whole, &Struct::metadata_only()).into(),
+            (_, view) => {
+                let cut = |object| if matches!(view, View::Metadata) { metadata_only(object) } else { object };
+                head["items"] = whole.map(cut).collect();
+                self.encode(&head, &kind.schema).into()
+            }
+        };
+        self.respond(StatusCode::OK, body as Body)
+    }
+
+    /// Watches come as lines of JSON or as protobuf frames.
+    pub fn for_watch(self) -> (Format, &'static str) {
+        match self.media {
+            Media::Protobuf => (self, "application/vnd.kubernetes.protobuf;stream=watch"),
+            _ => (Format { media: Media::Json, ..self }, JSON),
+        }
+    }
+
+    pub fn frame(self, event_type: &str, object: &[u8]) -> Bytes {
+        match self.media {
+            Media::Protobuf => protobuf::watch_frame(event_type, object).into(),
+            _ => [br#"{"type":""#, event_type.as_bytes(), br#"","object":"#, object, b"}\n"].concat().into(),
+        }
+    }
+
+    fn encode(self, value: &Value, schema: &Struct) -> Bytes {
+        match self.media {
+            Media::Json => serde_json::to_vec(value).expect("a value is JSON").into(),
+            Media::IndentedJson => format!("{value:#}\n").into(),
+            Media::Yaml => text::to_yaml(value).into(),
+            Media::Protobuf => protobuf::encode(value, schema).into(),
+        }
+    }
+
+    /// A JSON list is its items' bytes joined, a few at a time as the client takes them.
+    fn concatenate(self, head: &Value, kind: Arc<Kind>, objects: Vec<Arc<Object>>, now: Timestamp) -> Body {
+        const CHUNK: usize = 128 << 10;
+        let head = head.to_string();
+        let mut next = Some([&head.as_bytes()[..head.len() - 1], br#","items":["#].concat());
+        let mut objects = objects.into_iter().enumerate();
+        Body::from_stream(futures::stream::iter(std::iter::from_fn(move || {
+            let mut chunk = next.take()?;
+            while chunk.len() < CHUNK {
+                let Some((index, object)) = objects.next() else {
+                    chunk.extend(b"]}\n");
+                    return Some(Ok::<_, Infallible>(chunk));
+                };
+                chunk.extend((index > 0).then_some(b','));
+                chunk.extend_from_slice(&self.encode_stored(&kind, &object, now));
+            }
+            next = Some(Vec::with_capacity(CHUNK + CHUNK / 8));
+            Some(Ok(chunk))
+        })))
+    }
+}
+
+fn metadata_only(mut object: Value) -> Value {
+    let mut partial = json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"});
+    partial["metadata"] = object["metadata"].take();
+    partial
+}
+
+/// What [`metadata_only`] gives, without building a value. The garbage collector asks this of every object.
+fn metadata_json(object: &Object) -> Bytes {
+    #[derive(serde::Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        metadata: &'a RawValue,
+    }
+    let Outline { metadata } = serde_json::from_slice(&object.json).expect("the store has read this metadata");
+    [r#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#, metadata.get(), "}"]
+        .concat()
+        .into()
+}

@@ -1,0 +1,50 @@
+//! `pods/binding`: gives a pod its node, once.
+
+use axum::response::Response;
+use serde_json::{Value, json};
+use skiff_schema::Extent;
+
+use super::Call;
+use super::edit::Edit;
+use crate::kinds::{items, spell, text};
+use crate::request::body;
+use crate::status::{Result, Status};
+
+impl Call<'_> {
+    pub(super) async fn bind(&mut self, bytes: &[u8]) -> Result<Response> {
+        let options = self.write_options(&Edit::Create(Value::Null))?;
+        let document = body::decode(bytes, body::media_type(&self.headers), &self.target.body_kind().schema)?;
+        let mut binding = document.value;
+        self.conform(&mut binding, Extent::Whole, &document.duplicates, options.unknown_fields)?;
+        self.locate(&mut binding)?;
+        let kind = self.target.body_kind();
+        kind.check(&binding, |binding| (kind.rules.validate)(binding, None))?;
+        loop {
+            let old = self.current()?;
+            let (name, pod) = (self.target.name(), &old.object);
+            self.require("UID", &binding["metadata"]["uid"], &pod["metadata"]["uid"])?;
+            self.require("ResourceVersion", &binding["metadata"]["resourceVersion"], &old.revision.to_string().into())?;
+            if pod["metadata"].get("deletionTimestamp").is_some() {
+                return Err(self.conflict(format!("pod {name} is being deleted, cannot be assigned to a host")));
+            }
+            if let Some(node) = pod["spec"].get("nodeName") {
+                return Err(self.conflict(format!("pod {name} is already assigned to node {node}")));
+            }
+            let bound = bound(pod.clone(), &binding, &spell(self.now));
+            if self.replace(&old, bound, options.dry_run).await?.is_some() {
+                return Ok(self.format.status(&Status::success().with("code", 201)));
+            }
+        }
+    }
+}
+
+fn bound(mut pod: Value, binding: &Value, now: &str) -> Value {
+    pod["spec"]["nodeName"] = text(&binding["target"]["name"]).into();
+    for (key, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {
+        pod["metadata"]["annotations"][key] = value.clone();
+    }
+    let scheduled = json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null, "lastTransitionTime": now});
+    let others = items(&pod["status"]["conditions"]).iter().filter(|condition| condition["type"] != "PodScheduled");
+    pod["status"]["conditions"] = others.cloned().chain([scheduled]).collect();
+    pod
+}

@@ -1,0 +1,169 @@
+//! The one way that every request for an object goes, whatever its kind.
+//!
+//! ```text
+//! authenticate → decode → default → own → prepare → validate → admit → store → fan out
+//! ```
+
+mod admit;
+mod binding;
+mod delete;
+mod edit;
+mod json_patch;
+mod log;
+mod options;
+mod read;
+mod subresource;
+pub mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use edit::Edit;
+pub use edit::PATCH_TYPES;
+use http::header::WARNING;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use serde_json::{Value, json};
+use skiff_model::Timestamp;
+use skiff_store::{Object, Revision};
+
+use crate::ApiServer;
+use crate::catalogue::discovery;
+use crate::kinds::{SYSTEM_NAMESPACES, Subresource};
+use crate::output::Format;
+use crate::request::{Query, Route, Target, body};
+use crate::status::{Result, Status};
+
+/// More would not fit in the headers that clients accept.
+const MOST_WARNINGS: usize = 32;
+
+/// One request on its way through.
+struct Call<'a> {
+    server: &'a ApiServer,
+    target: Target,
+    query: Query,
+    headers: HeaderMap,
+    format: Format,
+    now: Timestamp,
+    warnings: Vec<String>,
+    /// The revision of the last change that this call made.
+    written: Option<Revision>,
+}
+
+/// An object to answer with.
+enum Answer {
+    Stored(Arc<Object>),
+    /// What a dry run would have stored, or what an update that ended in a removal made of the object.
+    Unstored(Value),
+}
+
+pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let kinds = server.kinds.snapshot();
+    let target = match Route::parse(head.uri.path(), &kinds)? {
+        Route::Objects(target) => target,
+        _ if head.method != Method::GET => return Err(Status::method_not_allowed()),
+        route => return discovery::answer(&route, &kinds, &head.headers),
+    };
+    let query = Query::parse(head.uri.query())?;
+    let format = match target.subresource {
+        Some(Subresource::Log) => Format::default(),
+        _ => Format::negotiate(&head.headers, &query)?,
+    };
+    let mut call = Call { query, headers: head.headers, format, ..Call::new(&server, target) };
+    let mut response = call.dispatch(&head.method, body).await.unwrap_or_else(|status| format.status(&status));
+    call.add_headers(&head.method, response.headers_mut());
+    Ok(response.into_response())
+}
+
+pub async fn create_system_namespaces(server: &ApiServer) -> Result<()> {
+    let kind = server.kinds.snapshot().core("namespaces")?;
+    let create = async |name| {
+        let mut call = Call::new(server, Target { kind: kind.clone(), namespace: None, name: None, subresource: None });
+        call.headers.insert(http::header::USER_AGENT, HeaderValue::from_static("skiff-apiserver"));
+        match call.write(Edit::Create(json!({"metadata": {"name": name}})), Vec::new()).await {
+            Err(status) if !status.is("AlreadyExists") => Err(status),
+            _ => Ok(()),
+        }
+    };
+    futures::future::try_join_all(SYSTEM_NAMESPACES.map(create)).await.map(drop)
+}
+
+impl Call<'_> {
+    fn new(server: &ApiServer, target: Target) -> Call<'_> {
+        let (query, headers, format) = Default::default();
+        Call { server, target, query, headers, format, now: server.clock.now(), warnings: Vec::new(), written: None }
+    }
+
+    async fn dispatch(&mut self, method: &Method, body: Body) -> Result<Response> {
+        let Target { kind, namespace, name, subresource } = &self.target;
+        let verb = match (method, name.is_some()) {
+            (&Method::GET, _) if subresource.is_none() && self.query.flag("watch") == Some(true) => "watch",
+            (&Method::GET, true) => "get",
+            (&Method::GET, false) => "list",
+            _ if kind.namespaced && namespace.is_none() => return Err(Status::method_not_allowed()),
+            (&Method::POST, _) if name.is_some() == subresource.is_some() => "create",
+            (&Method::PUT, true) => "update",
+            (&Method::PATCH, true) => "patch",
+            (&Method::DELETE, true) => "delete",
+            (&Method::DELETE, false) => "deletecollection",
+            _ => return Err(Status::method_not_allowed()),
+        };
+        if !subresource.map_or(kind.verbs, Subresource::verbs).contains(&verb) {
+            return Err(Status::method_not_allowed());
+        }
+        let subresource = *subresource;
+        let body: Bytes = if *method == Method::GET { Bytes::new() } else { body::read(body).await? };
+        match (verb, subresource) {
+            (_, Some(Subresource::Log)) => self.log().await,
+            (_, Some(Subresource::Binding)) => self.bind(&body).await,
+            ("get", _) => self.get(),
+            ("list", _) => self.list(),
+            ("watch", _) => self.watch(),
+            ("delete", _) => self.delete(&body).await,
+            ("deletecollection", _) => self.delete_collection(&body).await,
+            _ => {
+                let (edit, duplicates) = self.decode_edit(verb, &body)?;
+                let (code, answer) = self.write(edit, duplicates).await?;
+                Ok(self.answer(code, answer))
+            }
+        }
+    }
+
+    /// The target as it is stored.
+    fn stored(&self) -> Result<Arc<Object>> {
+        let name = self.target.name();
+        self.server.store.get(&self.target.key(name)).ok_or_else(|| Status::not_found(&self.target.kind, name))
+    }
+
+    fn answer(&self, code: StatusCode, answer: Answer) -> Response {
+        let (kind, shown_as) = (&self.target.kind, self.target.body_kind());
+        let body = match (answer, self.target.subresource) {
+            (Answer::Stored(object), Some(Subresource::Scale)) => {
+                return self.answer(code, Answer::Unstored(kind.load(&object)));
+            }
+            (Answer::Stored(object), _) => self.format.encode_stored(kind, &object, self.now),
+            (Answer::Unstored(object), _) => self.format.encode_object(shown_as, self.target.show(object), self.now),
+        };
+        self.format.respond(code, body)
+    }
+
+    /// `Skiff-Revision` tells a control loop how far its caches must come before they show this write.
+    fn add_headers(&self, method: &Method, headers: &mut HeaderMap) {
+        if *method != Method::GET {
+            headers.insert("skiff-revision", self.written.unwrap_or_else(|| self.server.store.revision()).0.into());
+            if self.written.is_none() {
+                headers.insert("skiff-unchanged", HeaderValue::from_static("true"));
+            }
+        }
+        for warning in self.warnings.iter().take(MOST_WARNINGS) {
+            // A warning can quote the user, whose text must not end the header or its quotes.
+            let text: String = warning.chars().filter(|c| !c.is_control()).take(256).collect();
+            let quoted = format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+            headers.extend(HeaderValue::from_bytes(quoted.as_bytes()).map(|value| (WARNING, value)));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Get and list. Both come from memory, which shows every write that has been answered.
+
+use axum::response::Response;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use http::StatusCode;
+use serde_json::json;
+use skiff_store::{Error, Page, Position, Revision};
+
+use super::options::validate_options;
+use super::{Answer, Call};
+use crate::request::selection;
+use crate::status::{Result, Status};
+
+impl Call<'_> {
+    pub(super) fn get(&self) -> Result<Response> {
+        self.asked_revision()?;
+        Ok(self.answer(StatusCode::OK, Answer::Stored(self.stored()?)))
+    }
+
+    pub(super) fn list(&self) -> Result<Response> {
+        Ok(self.show_page(self.page()?))
+    }
+
+    pub(super) fn page(&self) -> Result<Page> {
+        let (revision, token) = (self.asked_revision()?, self.query.text("continue"));
+        let matching = self.query.text("resourceVersionMatch");
+        validate_options("ListOptions", &json!({"resourceVersionMatch": matching}), |options| {
+            let rule = options.at("resourceVersionMatch");
+            rule.one_of(&["Exact", "NotOlderThan"]);
+            if rule.is_set() && self.query.text("resourceVersion").is_none() {
+                rule.forbidden("resourceVersionMatch is forbidden unless resourceVersion is provided");
+            } else if matching == Some("Exact") && revision.is_none() {
+                rule.forbidden("resourceVersionMatch \"exact\" is forbidden for resourceVersion \"0\"");
+            }
+            if self.query.flag("sendInitialEvents").is_some() {
+                options.at("sendInitialEvents").forbidden("sendInitialEvents is forbidden for list");
+            }
+        })?;
+        let limit =
+            self.query.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|&limit| limit > 0);
+        let is_exact = matching.map_or(limit.is_some(), |matching| matching == "Exact");
+        let position = match (token, revision) {
+            (Some(_), Some(_)) => {
+                return Err(Status::bad_request("specifying resource version is not allowed when using continue"));
+            }
+            (Some(token), None) => {
+                Some(read_token(token).ok_or_else(|| Status::bad_request("invalid continue token"))?)
+            }
+            (None, _) => {
+                revision.filter(|_| is_exact).map(|revision| Position { revision, after: None, remaining: None })
+            }
+        };
+        match (self.server.store.list(&selection(&self.target, &self.query)?, position.as_ref(), limit), position) {
+            (Err(Error::HistoryGone { .. }), Some(position)) if token.is_some() => Err(self.expired(position)),
+            (outcome, _) => Ok(outcome?),
+        }
+    }
+
+    pub(super) fn show_page(&self, page: Page) -> Response {
+        let mut metadata = json!({"resourceVersion": page.revision.to_string()});
+        if let Some(next) = page.next {
+            metadata["continue"] = write_token(&next).into();
+            if let Some(remaining) = next.remaining {
+                metadata["remainingItemCount"] = remaining.into();
+            }
+        }
+        self.format.list(&self.target.kind, metadata, page.objects, self.now)
+    }
+
+    /// The revision that the answer must not be older than. `0` means any.
+    pub(super) fn asked_revision(&self) -> Result<Option<Revision>> {
+        let current = self.server.store.revision();
+        match self.query.number("resourceVersion")?.filter(|&asked| asked != 0).map(Revision) {
+            Some(asked) if asked > current => Err(Error::NotYet { asked, current }.into()),
+            asked => Ok(asked),
+        }
+    }
+
+    fn expired(&self, position: Position) -> Status {
+        let onward = Position { revision: self.server.store.revision(), remaining: None, ..position };
+        let message = "the list has changed too much to go on at the same revision: start again without continue, \
+            or use the token in this answer to get the rest as it is now";
+        Status::new(410, "Expired", message).with("metadata", json!({"continue": write_token(&onward)}))
+    }
+}
+
+fn write_token(position: &Position) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(json!(position).to_string())
+}
+
+fn read_token(token: &str) -> Option<Position> {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()
+}

@@ -1,0 +1,241 @@
+//! Create, update, patch and apply: one loop that reads, edits, checks and swaps, until no other writer comes between.
+
+use http::StatusCode;
+use serde_json::Value;
+use skiff_store::{Key, Revision};
+
+use super::edit::Edit;
+use super::options::WriteOptions;
+use super::{Answer, Call, delete};
+use crate::kinds::{Subresource, spell, text};
+use crate::request::body::LARGEST;
+use crate::status::{Result, Status};
+use crate::validation::{self, Check};
+
+/// Only the server sets these. On an update they stay as they were, whatever the client sent.
+const SYSTEM_METADATA: [&str; 5] =
+    ["creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "selfLink"];
+const NAME_ATTEMPTS: usize = 8;
+
+/// A stored object, parsed. Its content has no resourceVersion.
+pub struct Current {
+    pub revision: Revision,
+    pub object: Value,
+}
+
+impl Call<'_> {
+    pub(super) async fn write(&mut self, edit: Edit, duplicates: Vec<String>) -> Result<(StatusCode, Answer)> {
+        let options = self.write_options(&edit)?;
+        if let Edit::Create(_) = edit {
+            let new = self.edited(edit, &duplicates, None, &options)?;
+            return Ok((StatusCode::CREATED, self.create(new, &options).await?));
+        }
+        let kind = self.target.kind.clone();
+        let may_create = matches!(edit, Edit::Apply(_)) || (matches!(edit, Edit::Replace(_)) && kind.rules.put_creates);
+        loop {
+            self.warnings.clear();
+            match self.stored() {
+                Ok(stored) => {
+                    let old = kind.load(&stored);
+                    let new = self.edited(edit.clone(), &duplicates, Some(&old), &options)?;
+                    let old = Current { revision: stored.revision, object: old };
+                    if let Some(answer) = self.update(old, new, matches!(edit, Edit::Replace(_)), &options).await? {
+                        return Ok((StatusCode::OK, answer));
+                    }
+                }
+                Err(_) if may_create && self.target.subresource.is_none() => {
+                    let mut new = self.edited(edit.clone(), &duplicates, None, &options)?;
+                    take_metadata(&mut new, "resourceVersion");
+                    if let Some(uid) = take_metadata(&mut new, "uid") {
+                        return Err(self.conflict(format!("uid mismatch: no object with the UID {uid} exists")));
+                    }
+                    match self.create(new, &options).await {
+                        Err(status) if status.is("AlreadyExists") => {}
+                        outcome => return Ok((StatusCode::CREATED, outcome?)),
+                    }
+                }
+                Err(not_found) => return Err(not_found),
+            }
+        }
+    }
+
+    async fn create(&mut self, mut new: Value, options: &WriteOptions) -> Result<Answer> {
+        let kind = self.target.kind.clone();
+        if take_metadata(&mut new, "resourceVersion").is_some_and(|version| version != "0") {
+            return Err(Status::bad_request("metadata.resourceVersion should not be set on objects to be created"));
+        }
+        SYSTEM_METADATA.iter().for_each(|name| drop(take_metadata(&mut new, name)));
+        let metadata = &mut new["metadata"];
+        metadata["uid"] = self.server.random.uid().into();
+        metadata["creationTimestamp"] = spell(self.now).into();
+        if !kind.rules.generation_counts.is_empty() {
+            metadata["generation"] = 1.into();
+        }
+        if let (None, Some(prefix)) = (metadata.get("name"), metadata["generateName"].as_str()) {
+            metadata["name"] = self.free_name(prefix).into();
+        }
+        (kind.rules.prepare)(&mut new, None);
+        let name = text(&new["metadata"]["name"]).to_owned();
+
+        let _gate = self.server.namespace_gate.read().await;
+        self.admit(&name)?;
+        self.validate(&new, None)?;
+        let taken = || Status::already_exists(&kind, &name);
+        let key = self.target.key(&name);
+        if self.server.store.get(&key).is_some() {
+            return Err(taken());
+        }
+        self.commit(key, None, new, options.dry_run).await?.ok_or_else(taken)
+    }
+
+    fn free_name(&self, prefix: &str) -> String {
+        let mut names = std::iter::repeat_with(|| self.server.random.generate_name(prefix)).take(NAME_ATTEMPTS);
+        let free = names.find(|name| self.server.store.get(&self.target.key(name)).is_none());
+        free.unwrap_or_else(|| self.server.random.generate_name(prefix))
+    }
+
+    /// `None` if another writer came between.
+    async fn update(
+        &mut self,
+        mut old: Current,
+        mut new: Value,
+        is_put: bool,
+        options: &WriteOptions,
+    ) -> Result<Option<Answer>> {
+        let kind = self.target.kind.clone();
+        let current = take_metadata(&mut old.object, "resourceVersion");
+        match take_metadata(&mut new, "resourceVersion").filter(|version| version != "0") {
+            None if is_put && kind.rules.put_needs_version => {
+                self.checked(&new, |new| {
+                    new.at("metadata").at("resourceVersion").invalid("must be specified for an update")
+                })?;
+            }
+            Some(expected) if Some(&expected) != current.as_ref() => {
+                return Err(self.conflict(
+                    "the object has been modified; please apply your changes to the latest version and try again",
+                ));
+            }
+            _ => {}
+        }
+        let uid = &old.object["metadata"]["uid"];
+        match new["metadata"].get("uid") {
+            None => new["metadata"]["uid"] = uid.clone(),
+            Some(expected) if is_put => self.require("UID", expected, uid)?,
+            Some(_) => {}
+        }
+        for name in SYSTEM_METADATA {
+            match old.object["metadata"].get(name) {
+                Some(value) => new["metadata"][name] = value.clone(),
+                None => drop(take_metadata(&mut new, name)),
+            }
+        }
+        if matches!(self.target.subresource, None | Some(Subresource::Scale)) {
+            (kind.rules.prepare)(&mut new, Some(&old.object));
+            if kind.rules.generation_counts.iter().any(|part| new.pointer(part) != old.object.pointer(part)) {
+                next_generation(&mut new);
+            }
+        }
+        self.validate(&new, Some(&old.object))?;
+        self.replace(&old, new, options.dry_run).await
+    }
+
+    fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<()> {
+        let kind = &self.target.kind;
+        let is_status = self.target.subresource == Some(Subresource::Status);
+        self.checked(new, |new| {
+            validation::metadata(&new.at("metadata"), old.map(|old| &old["metadata"]), kind.rules.name);
+            if is_status {
+                validation::status(&new.at("status"));
+            } else {
+                validation::choices(new, &kind.schema);
+                (kind.rules.validate)(new, old);
+            }
+        })?;
+        if self.target.subresource.is_none() && old.is_none_or(|old| old["spec"] != new["spec"]) {
+            self.warnings.extend((kind.rules.warnings)(new));
+        }
+        Ok(())
+    }
+
+    fn checked(&self, object: &Value, rules: impl FnOnce(&Check)) -> Result<()> {
+        self.target.kind.check(object, rules)
+    }
+
+    /// Stores `new` over `old`, or removes the object if nothing holds its deletion any more.
+    /// `None` if another writer came between.
+    pub(super) async fn replace(&mut self, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
+        let key = self.target.key(text(&new["metadata"]["name"]));
+        let revision = match delete::is_due(&self.target.kind, &new) {
+            false if new != old.object && !dry_run => return self.commit(key, Some(old.revision), new, false).await,
+            true if !dry_run => match self.settle(self.server.store.remove(key, old.revision).await)? {
+                Some(removed) => removed.revision,
+                None => return Ok(None),
+            },
+            _ => old.revision,
+        };
+        new["metadata"]["resourceVersion"] = revision.to_string().into();
+        Ok(Some(Answer::Unstored(new)))
+    }
+
+    async fn commit(
+        &mut self,
+        key: Key,
+        expected: Option<Revision>,
+        new: Value,
+        dry_run: bool,
+    ) -> Result<Option<Answer>> {
+        if dry_run {
+            return Ok(Some(Answer::Unstored(new)));
+        }
+        let json = self.target.kind.to_stored(new);
+        if json.len() > LARGEST {
+            return Err(Status::too_large(format!(
+                "the object would take {} bytes, and the limit is {LARGEST}",
+                json.len()
+            )));
+        }
+        Ok(self.settle(self.server.store.put(key, expected, json).await)?.map(Answer::Stored))
+    }
+
+    fn settle(&mut self, outcome: std::result::Result<Stored, skiff_store::Error>) -> Result<Option<Stored>> {
+        match outcome {
+            Err(skiff_store::Error::Conflict) => Ok(None),
+            outcome => Ok(Some(outcome.inspect(|object| self.written = self.written.max(Some(object.revision)))?)),
+        }
+    }
+
+    /// Reads the target for a change that the server makes itself.
+    pub(super) fn current(&self) -> Result<Current> {
+        let stored = self.stored()?;
+        let mut object = self.target.kind.load(&stored);
+        take_metadata(&mut object, "resourceVersion");
+        Ok(Current { revision: stored.revision, object })
+    }
+
+    /// Checks a precondition, if there is one.
+    pub(super) fn require(&self, what: &str, expected: &Value, found: &Value) -> Result<()> {
+        if expected.is_null() || expected == found {
+            return Ok(());
+        }
+        let (expected, found) = (text(expected), text(found));
+        Err(self.conflict(format!(
+            "the {what} in the precondition ({expected}) does not match the {what} in record ({found})"
+        )))
+    }
+
+    pub(super) fn conflict(&self, why: impl std::fmt::Display) -> Status {
+        Status::conflict(&self.target.kind, self.target.name(), why)
+    }
+}
+
+type Stored = std::sync::Arc<skiff_store::Object>;
+
+pub fn next_generation(object: &mut Value) {
+    if let Some(generation) = object["metadata"].get_mut("generation") {
+        *generation = (generation.as_i64().unwrap_or_default() + 1).into();
+    }
+}
+
+pub fn take_metadata(object: &mut Value, name: &str) -> Option<Value> {
+    object.get_mut("metadata")?.as_object_mut()?.remove(name)
+}

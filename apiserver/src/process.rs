@@ -1,0 +1,69 @@
+//! The API server as a process: its options, its store on disk and its sockets.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use skiff_model::{Clock, Random};
+use skiff_store::Store;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::ApiServer;
+use crate::agents::Agents;
+
+/// Serve the Kubernetes API
+#[derive(clap::Parser)]
+pub struct Options {
+    /// The folder of the store
+    #[arg(long)]
+    data_dir: PathBuf,
+    /// The folder with ca.crt, and with apiserver and apiserver-client as .crt and .key
+    #[arg(long)]
+    pki_dir: PathBuf,
+    /// An address to serve on, beside the sockets inherited through LISTEN_FDS
+    #[arg(long)]
+    listen: Vec<SocketAddr>,
+}
+
+pub fn main(options: Options) -> Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
+    let listeners = listeners(&options.listen)?;
+    tokio::runtime::Runtime::new()?.block_on(serve(options, listeners))
+}
+
+fn listeners(addresses: &[SocketAddr]) -> Result<Vec<TcpListener>> {
+    let mut inherited = listenfd::ListenFd::from_env();
+    let mut listeners = Vec::new();
+    for index in 0..inherited.len() {
+        listeners.extend(inherited.take_tcp_listener(index)?);
+    }
+    for address in addresses {
+        listeners.push(TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?);
+    }
+    ensure!(!listeners.is_empty(), "nothing to listen on: give --listen ADDRESS");
+    Ok(listeners)
+}
+
+async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let pki = |name: &str| options.pki_dir.join(name);
+    let tls = skiff_pki::server_config(&pki("ca.crt"), &pki("apiserver.crt"), &pki("apiserver.key"))?;
+    let agents = skiff_pki::client_config(&pki("ca.crt"), &pki("apiserver-client.crt"), &pki("apiserver-client.key"))?;
+    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(agents);
+
+    let store =
+        Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;
+    let server =
+        ApiServer::start(store.clone(), Clock::System, Random::from_os(), Some(Agents::new(connector))).await?;
+    let service = server.service();
+    for listener in listeners {
+        tracing::info!(address = %listener.local_addr()?, revision = %store.revision(), "serving");
+        listener.set_nonblocking(true)?;
+        tokio::spawn(skiff_pki::serve(tokio::net::TcpListener::from_std(listener)?, tls.clone(), service.clone()));
+    }
+    // Every answered write is durable already, so there is nothing to finish.
+    tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        failure = store.failure() => Err(failure.into()),
+    }
+}

@@ -1,0 +1,158 @@
+//! Rules for one container.
+
+use std::collections::HashSet;
+
+use skiff_model::{Quantity, names};
+
+use super::volume::inner_path;
+use super::{Check, broken, config_key};
+
+const HANDLERS: [&str; 5] = ["exec", "grpc", "httpGet", "sleep", "tcpSocket"];
+const POD_FIELDS: [&str; 9] = [
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "spec.nodeName",
+    "spec.serviceAccountName",
+    "status.hostIP",
+    "status.hostIPs",
+    "status.podIP",
+    "status.podIPs",
+];
+
+/// `volumes` are the names of the pod's.
+pub fn container(container: &Check, volumes: &HashSet<&str>) {
+    container.at("name").required().follows(names::dns_label);
+    container.at("image").required();
+    ports(&container.at("ports"));
+    container.at("env").items().for_each(|one| variable(&one));
+    for source in container.at("envFrom").items() {
+        source.exactly_one("source", |field| field != "prefix");
+    }
+    mounts(&container.at("volumeMounts"), volumes);
+    resources(&container.at("resources"));
+    for name in ["livenessProbe", "readinessProbe", "startupProbe"] {
+        probe(&container.at(name), name == "readinessProbe");
+    }
+    ["postStart", "preStop"].iter().for_each(|hook| handler(&container.at("lifecycle").at(hook)));
+    identities(&container.at("securityContext"));
+}
+
+/// The users and groups of a pod's or a container's security context.
+pub fn identities(context: &Check) {
+    ["runAsUser", "runAsGroup", "fsGroup"].iter().for_each(|name| context.at(name).between(0, i32::MAX.into()));
+}
+
+fn ports(ports: &Check) {
+    ports.unique_by("name");
+    for port in ports.items() {
+        port.at("name").follows(port_name);
+        match port.at("containerPort") {
+            number if number.count() == 0 => number.missing(""),
+            number => number.between(1, 65535),
+        }
+        port.at("hostPort").between(1, 65535);
+    }
+}
+
+fn port_name(name: &str) -> Vec<String> {
+    let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    broken([
+        (name.len() <= 15, "must be no more than 15 characters"),
+        (is_plain, "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)"),
+        (name.contains(|c: char| c.is_ascii_lowercase()), "must contain at least one letter (a-z)"),
+        (!name.split('-').any(str::is_empty), "must not begin or end with a hyphen, or have two in a row"),
+    ])
+}
+
+fn variable(variable: &Check) {
+    variable.at("name").required().follows(|name| {
+        let is_plain = name.chars().all(|c| (' '..='~').contains(&c) && c != '=');
+        broken([(
+            is_plain,
+            "a valid environment variable name must consist only of printable ASCII characters other than '='",
+        )])
+    });
+    let from = variable.at("valueFrom");
+    if !from.is_set() {
+        return;
+    }
+    if variable.at("value").is_set() {
+        from.invalid("may not be specified when `value` is not empty");
+    }
+    from.exactly_one("source", |_| true);
+    for reference in [from.at("configMapKeyRef"), from.at("secretKeyRef")].iter().filter(|reference| reference.is_set())
+    {
+        reference.at("name").required().follows(names::dns_subdomain);
+        reference.at("key").required().follows(config_key);
+    }
+    let field = from.at("fieldRef");
+    let path = field.at("fieldPath");
+    let key = ["metadata.labels['", "metadata.annotations['"]
+        .iter()
+        .find_map(|map| path.text().strip_prefix(map)?.strip_suffix("']"));
+    if field.is_set() && key.is_none() {
+        path.required().one_of(&POD_FIELDS);
+    }
+}
+
+fn mounts(mounts: &Check, volumes: &HashSet<&str>) {
+    let mut paths = HashSet::new();
+    for mount in mounts.items() {
+        let (name, path) = (mount.at("name"), mount.at("mountPath"));
+        if !volumes.contains(name.text()) {
+            name.not_found();
+        }
+        if !paths.insert(path.required().text().to_owned()) {
+            path.invalid("must be unique");
+        }
+        ["subPath", "subPathExpr"].iter().for_each(|name| mount.at(name).follows(inner_path));
+    }
+}
+
+fn resources(resources: &Check) {
+    let (limits, requests) = (resources.at("limits"), resources.at("requests"));
+    for (name, amount) in limits.entries().chain(requests.entries()) {
+        let is_standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
+        if !is_standard && (!name.contains('/') || !names::qualified_name(name).is_empty()) {
+            amount.showing(&name.into()).invalid("must be a standard resource type or fully qualified");
+        }
+        if amount.text().starts_with('-') {
+            amount.invalid("must be greater than or equal to 0");
+        }
+    }
+    for (name, request) in requests.entries() {
+        let limit = limits.key(name).text();
+        if let (Ok(most), Ok(asked)) = (limit.parse::<Quantity>(), request.text().parse::<Quantity>())
+            && asked > most
+        {
+            requests.showing(request.value).invalid(format!("must be less than or equal to {name} limit of {limit}"));
+        }
+    }
+}
+
+fn probe(probe: &Check, may_need_several_successes: bool) {
+    if !probe.is_set() {
+        return;
+    }
+    handler(probe);
+    let counts = ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"];
+    counts.iter().for_each(|name| probe.at(name).non_negative());
+    if !may_need_several_successes && probe.at("successThreshold").count() != 1 {
+        probe.at("successThreshold").invalid("must be 1");
+    }
+}
+
+fn handler(handler: &Check) {
+    if !handler.is_set() {
+        return;
+    }
+    handler.exactly_one("handler type", |field| HANDLERS.contains(&field));
+    if handler.at("exec").is_set() {
+        handler.at("exec").at("command").required();
+    }
+    for action in ["grpc", "httpGet", "tcpSocket"].map(|name| handler.at(name)) {
+        action.at("port").between(1, 65535);
+        action.at("port").follows(port_name);
+    }
+}

@@ -1,0 +1,64 @@
+//! The step *validate*: the rules that more than one kind needs. Each kind's own stand with the kind.
+
+mod check;
+mod container;
+mod metadata;
+mod placement;
+mod pod_spec;
+mod volume;
+
+pub use check::{Check, Problem};
+pub use metadata::{annotations, finalizers, label_selector, labels, metadata};
+pub use pod_spec::pod_spec;
+use skiff_schema::{Shape, Struct};
+
+/// Checks every field whose schema lists its values. A status may hold values that a later version adds.
+pub fn choices(object: &Check, schema: &Struct) {
+    for (name, _) in object.value.as_object().into_iter().flatten().filter(|(name, _)| *name != "status") {
+        let Some(field) = schema.field(name) else { continue };
+        let value = object.at(name);
+        match &field.shape {
+            Shape::Struct(inner) => choices(&value, inner),
+            Shape::List(item) if let Shape::Struct(inner) = &**item => {
+                value.items().for_each(|item| choices(&item, inner))
+            }
+            _ if field.facts.choices.is_empty() => {}
+            _ => value.one_of(&field.facts.choices),
+        }
+    }
+}
+
+/// Every number at the top of a status counts something.
+pub fn status(status: &Check) {
+    status.value.as_object().into_iter().flatten().for_each(|(name, _)| status.at(name).non_negative());
+}
+
+/// Checks a `maxSurge` or `maxUnavailable`, and returns its number, be that of pods or a percentage.
+pub fn update_limit(limit: &Check, most_percent: i64) -> Option<i64> {
+    limit.non_negative();
+    let Some(text) = limit.value.as_str() else { return limit.value.as_i64() };
+    let digits = text.strip_suffix('%').filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
+    let percent = digits.and_then(|digits| digits.parse::<i32>().ok()).map(i64::from);
+    match percent {
+        None => limit
+            .invalid("a valid percent string must be a numeric string followed by an ending '%' (e.g. '1%', or '93%')"),
+        Some(percent) if percent > most_percent => limit.invalid(format!("must not be greater than {most_percent}%")),
+        Some(_) => {}
+    }
+    percent
+}
+
+/// A key of a ConfigMap or a Secret, which may become a file's name.
+pub fn config_key(key: &str) -> Vec<String> {
+    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    broken([
+        (key.len() <= 253, "must be no more than 253 characters"),
+        (is_plain, "a valid config key must consist of alphanumeric characters, '-', '_' or '.'"),
+        (key != "." && !key.starts_with(".."), "must not be '.' or start with '..'"),
+    ])
+}
+
+/// The rules that do not hold.
+fn broken<const N: usize>(rules: [(bool, &str); N]) -> Vec<String> {
+    rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.into()).collect()
+}

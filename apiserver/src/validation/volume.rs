@@ -1,0 +1,39 @@
+//! Rules for a pod's volumes.
+
+use skiff_model::names;
+
+use super::{Check, broken};
+
+/// The field that says what a source refers to.
+const REFERENCES: [(&str, &str); 4] =
+    [("configMap", "name"), ("hostPath", "path"), ("persistentVolumeClaim", "claimName"), ("secret", "secretName")];
+
+pub fn volume(volume: &Check) {
+    volume.at("name").required().follows(names::dns_label);
+    volume.exactly_one("volume type", |field| field != "name");
+    for (source, reference) in REFERENCES.into_iter().filter(|(source, _)| volume.at(source).is_set()) {
+        volume.at(source).at(reference).required();
+    }
+    volume.at("hostPath").at("path").follows(|path| broken([(!climbs(path), "must not contain '..'")]));
+    ["configMap", "downwardAPI", "projected", "secret"].iter().for_each(|source| files(&volume.at(source)));
+    for projection in volume.at("projected").at("sources").items() {
+        ["configMap", "downwardAPI", "secret"].iter().for_each(|source| files(&projection.at(source)));
+    }
+}
+
+fn files(source: &Check) {
+    source.at("defaultMode").between(0, 0o777);
+    for file in source.at("items").items() {
+        file.at("path").required().follows(inner_path);
+        file.at("mode").between(0, 0o777);
+    }
+}
+
+/// A path that stays inside its volume.
+pub fn inner_path(path: &str) -> Vec<String> {
+    broken([(!path.starts_with('/'), "must be a relative path"), (!climbs(path), "must not contain '..'")])
+}
+
+fn climbs(path: &str) -> bool {
+    path.split('/').any(|segment| segment == "..")
+}
