@@ -9,6 +9,8 @@ use skiff_lab::{node_init, supervisor};
 #[derive(Subcommand)]
 pub enum Command {
     #[command(hide = true)]
+    Apiserver(skiff_apiserver::Options),
+    #[command(hide = true)]
     Scheduler(skiff_scheduler::Options),
     #[command(hide = true)]
     ControllerManager(skiff_controller_manager::Options),
@@ -23,6 +25,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Apiserver(options) => run_as(c"skiff-apiserver", skiff_apiserver::main, options),
             Self::Scheduler(options) => run_as(c"skiff-scheduler", skiff_scheduler::main, options),
             Self::ControllerManager(options) => run_as(c"skiff-control", skiff_controller_manager::main, options),
             Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, options),
