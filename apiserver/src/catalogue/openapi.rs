@@ -43,8 +43,8 @@ pub async fn v2(State(server): State<ApiServer>, headers: HeaderMap) -> Response
 
 pub async fn v3_index(State(server): State<ApiServer>) -> Response {
     let kinds = server.kinds.snapshot();
-    let link = |(path, (_, hash))| (path, json!({"serverRelativeURL": format!("/openapi/v3/{path}?hash={hash}")}));
-    let paths: Value = v3_documents(&kinds).iter().map(|(path, (bytes, hash))| link((path, (bytes, hash)))).collect();
+    let link = |path, hash| json!({"serverRelativeURL": format!("/openapi/v3/{path}?hash={hash}")});
+    let paths: Value = v3_documents(&kinds).iter().map(|(path, (_, hash))| (path, link(path, hash))).collect();
     typed(JSON, json!({"paths": paths}).to_string())
 }
 

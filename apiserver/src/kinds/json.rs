@@ -1,6 +1,6 @@
 //! Reading canonical objects, in which an absent field and an empty one mean the same.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skiff_model::Timestamp;
 
 pub fn text(value: &Value) -> &str {
@@ -34,6 +34,17 @@ pub fn fill(object: &mut Value, name: &str, value: impl Into<Value>) {
     if object.get(name).is_none() {
         object[name] = value.into();
     }
+}
+
+/// Keeps a field and the list that has succeeded it, such as `podIP` and `podIPs`, in step. The field wins.
+/// `key` is where an item holds the value, unless it is the value itself.
+pub fn mirror_first(object: &mut Value, single: &str, list: &str, key: Option<&str>) {
+    let listed = items(&object[list]).first().map(|first| key.map_or(first, |key| &first[key]));
+    let Some(first) = object.get(single).or(listed).filter(|first| *first != "").cloned() else { return };
+    if listed != Some(&first) {
+        object[list] = json!([key.map_or(first.clone(), |key| json!({key: first}))]);
+    }
+    object[single] = first;
 }
 
 /// Whether the object's status has this condition as `True`.

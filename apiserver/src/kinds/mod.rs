@@ -21,7 +21,7 @@ mod service_account;
 mod subresource;
 mod template;
 
-pub(crate) use json::{items, spell, text, time};
+pub(crate) use json::{fill, items, spell, text, time};
 pub use kind::{Deletion, Kind, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub use registry::{Kinds, Registry};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use skiff_model::{Timestamp, names};
 
-use super::json::{fill, holds, items, or_none, text};
+use super::json::{fill, holds, items, mirror_first, or_none, text};
 use super::{Check, Column, Kind, Rules, Selectable, Subresource};
 
 pub fn kind() -> Kind {
@@ -36,13 +36,7 @@ fn defaults(node: &mut Value) {
     if let Some(capacity) = node["status"].get("capacity").cloned() {
         fill(&mut node["status"], "allocatable", capacity);
     }
-    let spec = &mut node["spec"];
-    if let Some(first) = spec.get("podCIDR").or(items(&spec["podCIDRs"]).first()).cloned() {
-        if items(&spec["podCIDRs"]).first() != Some(&first) {
-            spec["podCIDRs"] = json!([first]);
-        }
-        spec["podCIDR"] = first;
-    }
+    mirror_first(&mut node["spec"], "podCIDR", "podCIDRs", None);
 }
 
 fn validate(node: &Check, old: Option<&Value>) {

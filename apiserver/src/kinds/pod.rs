@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skiff_model::Quantity;
 
-use super::json::{count, fill, items, items_mut, text};
+use super::json::{count, fill, items, items_mut, mirror_first, text};
 use super::template::{self, CONTAINER_LISTS};
 use super::{Check, Deletion, Kind, Rules, Selectable, Subresource, pod_columns};
 use crate::validation;
@@ -43,6 +43,7 @@ pub fn kind() -> Kind {
 }
 
 fn defaults(pod: &mut Value) {
+    mirror_first(&mut pod["status"], "podIP", "podIPs", Some("ip"));
     let spec = &mut pod["spec"];
     template::default_pod_spec(spec);
     fill(spec, "enableServiceLinks", true);

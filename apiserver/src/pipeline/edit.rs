@@ -6,7 +6,7 @@ use skiff_schema::{Extent, canonicalize, strategic, text};
 
 use super::options::{UnknownFields, WriteOptions};
 use super::{Call, json_patch};
-use crate::kinds::{Kind, spell, text as text_of};
+use crate::kinds::{Kind, fill, spell, text as text_of};
 use crate::request::body;
 use crate::status::{Result, Status};
 use crate::validation::Problem;
@@ -105,7 +105,7 @@ impl Call<'_> {
         if config["metadata"].get("managedFields").is_some() {
             return Err(Status::bad_request("metadata.managedFields must be nil"));
         }
-        config["metadata"].get("name").is_none().then(|| config["metadata"]["name"] = self.target.name().into());
+        fill(&mut config["metadata"], "name", self.target.name());
         self.locate(&mut config)?;
 
         let kind = &self.target.kind;

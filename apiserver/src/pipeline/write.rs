@@ -123,6 +123,9 @@ impl Call<'_> {
             Some(expected) if is_put => self.require("UID", expected, uid)?,
             Some(_) => {}
         }
+        if old.object["metadata"].get("deletionTimestamp").is_none() {
+            self.checked(&new, |new| new.at("metadata").at("deletionTimestamp").unchanged(Some(&Value::Null)))?;
+        }
         for name in SYSTEM_METADATA {
             match old.object["metadata"].get(name) {
                 Some(value) => new["metadata"][name] = value.clone(),

@@ -16,7 +16,13 @@ pub fn metadata(metadata: &Check, old: Option<&Value>, name_rule: fn(&str) -> Ve
         None if metadata.at("name").text().is_empty() => {
             metadata.at("name").missing("name or generateName is required")
         }
-        None => metadata.at("name").follows(name_rule),
+        None => {
+            // A prefix may end in a dash, since more follows it.
+            if !name_rule(&format!("{}a", metadata.at("generateName").text().trim_end_matches('-'))).is_empty() {
+                metadata.at("generateName").follows(name_rule);
+            }
+            metadata.at("name").follows(name_rule);
+        }
         Some(old) => metadata.at("uid").unchanged(Some(&old["uid"])),
     }
     labels(&metadata.at("labels"));
