@@ -50,7 +50,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    fn from_headers(headers: &HeaderMap) -> Option<Self> {
+    pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
         let revision = Revision(headers.get("skiff-revision")?.to_str().ok()?.parse().ok()?);
         Some(Self { revision, changed: !headers.contains_key("skiff-unchanged") })
     }

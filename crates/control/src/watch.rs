@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use skiff_model::{Key, Kind, Metadata, Random, Revision, View};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Store;
@@ -31,7 +31,9 @@ pub(crate) struct Watch {
     api: Api,
     /// What the API server calls the open stream. Each has a new name, as the last may linger there.
     stream_id: Mutex<String>,
-    progress: watch::Sender<Progress>,
+    progress: Mutex<Progress>,
+    /// Not a `tokio::sync::watch`, which wakes its waiters in a random order that no seed of ours controls.
+    advanced: Notify,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -68,7 +70,8 @@ impl Watch {
             decode: |json| Ok(Arc::new(serde_json::from_str::<T>(json)?)),
             api,
             stream_id: Mutex::default(),
-            progress: watch::Sender::new(Progress::Empty),
+            progress: Mutex::new(Progress::Empty),
+            advanced: Notify::new(),
         }
     }
 
@@ -209,12 +212,21 @@ impl Watch {
     }
 
     fn advance(&self, to: Progress) {
-        self.progress.send_modify(|progress| *progress = if *progress == Progress::Stopped { *progress } else { to });
+        let mut progress = self.progress.lock();
+        if *progress != Progress::Stopped {
+            *progress = to;
+            self.advanced.notify_waiters();
+        }
     }
 
     async fn arrive_at(&self, wanted: Progress) {
-        // The only error is that the sender is gone, and `self` holds it.
-        drop(self.progress.subscribe().wait_for(|progress| *progress >= wanted).await);
+        loop {
+            let advanced = self.advanced.notified();
+            if *self.progress.lock() >= wanted {
+                return;
+            }
+            advanced.await;
+        }
     }
 }
 

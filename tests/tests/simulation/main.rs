@@ -1,0 +1,180 @@
+//! Whole clusters on virtual time. A seed decides everything, so a failure repeats.
+
+mod world;
+
+use std::collections::BTreeSet;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+use skiff_model::Kind;
+use tokio::time::sleep;
+
+use crate::world::World;
+
+#[test]
+fn a_rollout_stays_within_its_limits_and_ends_on_the_new_version() {
+    World::simulate(1, 3, async |world| {
+        world.create(&Kind::DEPLOYMENT, "web", deployment(6)).await;
+        rolled_out(world, 1).await;
+        let counts = count_live_and_ready(world);
+        let start = world.clock.now();
+
+        set_image(world, &Kind::DEPLOYMENT, "web:2").await;
+        rolled_out(world, 2).await;
+
+        let (live, ready): (Vec<_>, Vec<_>) = counts.try_iter().unzip();
+        assert_eq!((live.iter().max(), ready.iter().min()), (Some(&7), Some(&5)));
+        assert!(start.duration_until(world.clock.now()).as_secs() >= 3 * 30, "each pod waits for minReadySeconds");
+        let pods = world.until(&Kind::POD, |pods| pods.len() == 6).await;
+        assert_eq!(distinct(&pods, "/spec/containers/0/image"), ["web:2"]);
+        assert_eq!(distinct(&pods, "/spec/nodeName").len(), 3);
+    });
+}
+
+#[test]
+fn a_seed_repeats_every_pass_and_every_object() {
+    let story = |seed| {
+        World::simulate(seed, 3, async |world| {
+            world.create(&Kind::DEPLOYMENT, "web", deployment(3)).await;
+            set_image(world, &Kind::DEPLOYMENT, "web:2").await;
+            rolled_out(world, 2).await;
+            (world.controllers.passes(), world.list(&Kind::POD).await, world.list(&Kind::EVENT).await)
+        })
+    };
+    let first = story(7);
+    assert!(first == story(7) && first != story(8));
+}
+
+#[test]
+fn a_settled_cluster_writes_nothing_to_its_workloads_and_forgets_its_events() {
+    World::simulate(1, 1, async |world| {
+        world.create(&Kind::DEPLOYMENT, "web", deployment(2)).await;
+        rolled_out(world, 1).await;
+        let workloads = async || (world.list(&Kind::DEPLOYMENT).await, world.list(&Kind::POD).await);
+        let before = workloads().await;
+        assert!(!world.list(&Kind::EVENT).await.is_empty());
+        sleep(Duration::from_secs(3700)).await;
+        assert_eq!(workloads().await, before);
+        assert_eq!(world.list(&Kind::EVENT).await, [] as [Value; 0]);
+    });
+}
+
+#[test]
+fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
+    for seed in 0..4 {
+        World::simulate(seed, 2, async |world| {
+            let mut template = template("sum:1");
+            template["spec"]["restartPolicy"] = json!("Never");
+            let counts = count_live_and_ready(world);
+            world.create(&Kind::JOB, "sums", json!({"completions": 8, "parallelism": 2, "template": template})).await;
+            // Virtual time stands still while anything has work, so only yielding can land a crash between two writes.
+            for _ in 0..6 {
+                sleep(Duration::from_secs(1)).await;
+                for _ in 0..world.random.u64() % 30 {
+                    tokio::task::yield_now().await;
+                }
+                world.crash_controllers();
+            }
+            let jobs = world.until(&Kind::JOB, |jobs| jobs[0]["status"]["completionTime"].is_string()).await;
+            assert_eq!((&jobs[0]["status"]["succeeded"], world.list(&Kind::POD).await.len()), (&json!(8), 8));
+            assert_eq!(counts.try_iter().map(|(live, _)| live).max(), Some(2));
+        });
+    }
+}
+
+#[test]
+fn the_pods_of_a_lost_node_are_replaced_elsewhere_and_go_with_the_node() {
+    World::simulate(1, 2, async |world| {
+        world.until(&Kind::NODE, |nodes| nodes.len() == 2).await;
+        world.create(&Kind::DEPLOYMENT, "web", deployment(4)).await;
+        rolled_out(world, 1).await;
+        world.kill_agent(1);
+        world.until(&Kind::DEPLOYMENT, |all| all[0]["status"]["availableReplicas"] == 2).await;
+        rolled_out(world, 1).await;
+        world.write(Method::DELETE, &Kind::NODE, "node-1", json!({})).await;
+        let pods = world.until(&Kind::POD, |pods| pods.len() == 4).await;
+        assert_eq!(distinct(&pods, "/spec/nodeName"), ["node-2"]);
+    });
+}
+
+#[test]
+fn a_daemon_set_reaches_a_node_that_joins_later_and_updates_on_all() {
+    World::simulate(1, 2, async |world| {
+        let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template("web:1")});
+        world.create(&Kind::DAEMON_SET, "web", spec).await;
+        world.until(&Kind::DAEMON_SET, |all| all[0]["status"]["numberReady"] == 2).await;
+        world.add_node();
+        set_image(world, &Kind::DAEMON_SET, "web:2").await;
+        world.until(&Kind::DAEMON_SET, |all| all[0]["status"]["updatedNumberScheduled"] == 3).await;
+        let pods = world.until(&Kind::POD, |pods| distinct(pods, "/status/phase") == ["Running"]).await;
+        assert_eq!((pods.len(), distinct(&pods, "/spec/nodeName").len()), (3, 3));
+    });
+}
+
+#[test]
+fn a_pod_that_fits_nowhere_starts_when_a_node_joins() {
+    World::simulate(1, 0, async |world| {
+        world.create(&Kind::POD, "lone", template("web:1")["spec"].take()).await;
+        world.until(&Kind::EVENT, |events| distinct(events, "/reason") == ["FailedScheduling"]).await;
+        world.add_node();
+        world.until(&Kind::POD, |pods| pods[0]["status"]["phase"] == "Running").await;
+    });
+}
+
+#[test]
+fn a_deleted_owner_takes_its_dependents_along_unless_told_to_orphan_them() {
+    for (policy, pods_left) in [("Background", 0), ("Foreground", 0), ("Orphan", 2)] {
+        World::simulate(1, 1, async |world| {
+            world.create(&Kind::DEPLOYMENT, "web", deployment(2)).await;
+            rolled_out(world, 1).await;
+            world.write(Method::DELETE, &Kind::DEPLOYMENT, "web", json!({"propagationPolicy": policy})).await;
+            sleep(Duration::from_secs(60)).await;
+            assert_eq!((world.list(&Kind::DEPLOYMENT).await.len(), world.list(&Kind::POD).await.len()), (0, pods_left));
+        });
+    }
+}
+
+fn deployment(replicas: usize) -> Value {
+    json!({
+        "replicas": replicas,
+        "minReadySeconds": 30,
+        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}},
+        "selector": {"matchLabels": {"app": "web"}},
+        "template": template("web:1"),
+    })
+}
+
+fn template(image: &str) -> Value {
+    json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": image}]}})
+}
+
+async fn set_image(world: &World, kind: &Kind, image: &str) {
+    world.write(Method::PATCH, kind, "web", json!({"spec": {"template": template(image)}})).await;
+}
+
+/// Waits for what `kubectl rollout status` waits for.
+async fn rolled_out(world: &World, generation: i64) {
+    let is_done = |all: &[Value]| {
+        let (wanted, status) = (&all[0]["spec"]["replicas"], &all[0]["status"]);
+        status["observedGeneration"] == generation
+            && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted)
+    };
+    world.until(&Kind::DEPLOYMENT, is_done).await;
+}
+
+/// From now on, after each change to a pod, how many pods are live and how many of those are ready.
+fn count_live_and_ready(world: &World) -> mpsc::Receiver<(usize, usize)> {
+    let (pods, (sender, counts)) = (world.pods.clone(), mpsc::channel());
+    world.pods.on_change(move |_| {
+        let live: Vec<_> = pods.all().into_iter().filter(|pod| pod.is_live()).collect();
+        _ = sender.send((live.len(), live.iter().filter(|pod| pod.is_ready()).count()));
+    });
+    counts
+}
+
+fn distinct<'a>(objects: &'a [Value], pointer: &str) -> Vec<&'a str> {
+    let values: BTreeSet<_> = objects.iter().filter_map(|object| object.pointer(pointer)?.as_str()).collect();
+    values.into_iter().collect()
+}

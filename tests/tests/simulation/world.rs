@@ -1,0 +1,118 @@
+//! A whole cluster in one thread: the real API server, scheduler, controllers and agents, with no socket between them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+use skiff_agent::Machine;
+use skiff_apiserver::{ApiServer, Store};
+use skiff_control::api::JSON;
+use skiff_control::{Cache, Client, Runtime};
+use skiff_cri::Simulated;
+use skiff_model::{Clock, Key, Kind, Pod, Random, Timestamp};
+use skiff_pki::Identity;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+pub struct World {
+    server: ApiServer,
+    pub clock: Clock,
+    pub random: Random,
+    /// The test's own view of the cluster.
+    user: Runtime,
+    pub pods: Cache<Pod>,
+    pub controllers: Runtime,
+    controllers_task: JoinHandle<()>,
+    agents: Vec<JoinHandle<()>>,
+}
+
+impl World {
+    /// Runs `story` on virtual time, which jumps ahead whenever every task waits.
+    pub fn simulate<T>(seed: u64, nodes: usize, story: impl AsyncFnOnce(&mut World) -> T) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(async {
+            let mut world = World::new(seed).await;
+            (0..nodes).for_each(|_| world.add_node());
+            story(&mut world).await
+        })
+    }
+
+    async fn new(seed: u64) -> Self {
+        let (clock, random) = (Clock::starting_at(Timestamp::constant(1_700_000_000, 0)), Random::seeded(seed));
+        let server = ApiServer::in_process(Store::volatile(), clock, random.clone()).await.unwrap();
+        let user = Runtime::new("test", client(&server), clock, random.clone());
+        let controllers = skiff_controller_manager::assemble(client(&server), clock, random.clone());
+        run(&user);
+        run(&skiff_scheduler::assemble(client(&server), clock, random.clone()));
+        Self {
+            controllers_task: run(&controllers),
+            pods: user.cache(),
+            server,
+            clock,
+            random,
+            user,
+            controllers,
+            agents: Vec::new(),
+        }
+    }
+
+    pub fn add_node(&mut self) {
+        let number = self.agents.len() + 1;
+        let subnet = format!("10.0.{number}.0/24").parse().unwrap();
+        let (runtime, machine) =
+            (Simulated::new(self.clock, subnet), Machine::simulated(&format!("node-{number}"), subnet));
+        let agent = skiff_agent::run(client(&self.server), self.clock, self.random.clone(), Arc::new(runtime), machine);
+        self.agents.push(tokio::spawn(async { match agent.await {} }));
+    }
+
+    pub fn kill_agent(&self, number: usize) {
+        self.agents[number - 1].abort();
+    }
+
+    /// Kills the controllers wherever they are, and starts new ones that remember nothing.
+    pub fn crash_controllers(&mut self) {
+        self.controllers_task.abort();
+        self.controllers = skiff_controller_manager::assemble(client(&self.server), self.clock, self.random.clone());
+        self.controllers_task = run(&self.controllers);
+    }
+
+    /// Creates an object in the namespace `default`.
+    pub async fn create(&self, kind: &Kind, name: &str, spec: Value) {
+        let object =
+            json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
+        self.user.api().write(Method::POST, &kind.collection_path("default"), &object).await.unwrap();
+    }
+
+    pub async fn write(&self, method: Method, kind: &Kind, name: &str, body: Value) {
+        self.user.api().write(method, &kind.path(&Key::new("default", name)), &body).await.unwrap();
+    }
+
+    pub async fn list(&self, kind: &Kind) -> Vec<Value> {
+        let mut list: Value = self.user.api().get(&kind.collection_path(""), JSON).await.unwrap();
+        serde_json::from_value(list["items"].take()).unwrap()
+    }
+
+    /// Lets time pass until all the objects of `kind` together are as `wanted`, and returns them.
+    pub async fn until(&self, kind: &Kind, wanted: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        let start = Instant::now();
+        loop {
+            let objects = self.list(kind).await;
+            if wanted(&objects) {
+                return objects;
+            }
+            assert!(start.elapsed() < Duration::from_secs(900), "gave up waiting, with {}", json!(objects));
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+fn client(server: &ApiServer) -> Client {
+    let admin = Identity { name: "admin".into(), groups: vec!["system:masters".into()] };
+    Client::new(server.service_for(admin), "default")
+}
+
+fn run(runtime: &Runtime) -> JoinHandle<()> {
+    let runtime = runtime.clone();
+    tokio::spawn(async move { match runtime.run().await {} })
+}
