@@ -2,6 +2,7 @@
 
 mod clusters;
 mod components;
+mod objects;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -28,6 +29,8 @@ enum Command {
     #[command(flatten)]
     Cluster(clusters::Command),
     #[command(flatten)]
+    Object(objects::Command),
+    #[command(flatten)]
     Component(components::Command),
 }
 
@@ -35,6 +38,7 @@ pub fn main() -> ExitCode {
     let Arguments { cluster, command } = Arguments::parse();
     let outcome = match command {
         Command::Cluster(command) => command.run(&cluster),
+        Command::Object(command) => command.run(&cluster),
         Command::Component(command) => command.run(),
     };
     match outcome {

@@ -35,11 +35,15 @@ pub fn from_json(bytes: &[u8]) -> Result<Document, SyntaxError> {
 pub fn from_yaml(bytes: &[u8]) -> Result<Document, SyntaxError> {
     // kubectl sends JSON under YAML's media type, and JSON's parser is many times faster.
     from_json(bytes).or_else(|_| {
-        let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
-        let documents = serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(Box::new)?;
-        let [value] = <[Value; 1]>::try_from(documents).map_err(|all| SyntaxError::Documents(all.len()))?;
+        let [value] = <[Value; 1]>::try_from(all_from_yaml(bytes)?).map_err(|all| SyntaxError::Documents(all.len()))?;
         Ok(Document { value, duplicates: Vec::new() })
     })
+}
+
+/// Every document in a YAML stream, by the same rules.
+pub fn all_from_yaml(bytes: &[u8]) -> Result<Vec<Value>, SyntaxError> {
+    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    Ok(serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(Box::new)?)
 }
 
 pub fn to_yaml(value: &Value) -> String {

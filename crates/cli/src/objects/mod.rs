@@ -1,0 +1,91 @@
+//! Just enough of kubectl that a first run needs none: `apply`, `get`, `logs` and `delete`.
+
+mod apply;
+mod delete;
+mod get;
+mod kinds;
+mod logs;
+mod manifests;
+mod table;
+
+use std::io::Write;
+
+use anyhow::{Result, anyhow};
+use kube::config::Kubeconfig;
+use skiff_control::api::{Api, ApiError};
+use skiff_lab::Name;
+
+use crate::tell;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create or update the objects in a file
+    Apply(apply::Options),
+    /// List objects, or show some
+    Get(get::Options),
+    /// Print what a container has written
+    Logs(logs::Options),
+    /// Delete objects, and wait until they are gone
+    Delete(delete::Options),
+}
+
+impl Command {
+    pub fn run(self, cluster: &Name) -> Result<()> {
+        let kubeconfig = Kubeconfig::from_yaml(&skiff_lab::admin_kubeconfig(cluster)?)?;
+        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let api = Api::new(skiff_control::connect_with(kubeconfig).await?, "skiff");
+            match self {
+                Self::Apply(options) => apply::run(&api, options).await,
+                Self::Get(options) => get::run(&api, options).await,
+                Self::Logs(options) => logs::run(&api, options).await,
+                Self::Delete(options) => delete::run(&api, options).await,
+            }
+        });
+        outcome.map_err(|error| match error.downcast_ref() {
+            Some(ApiError::NoAnswer(_)) => {
+                anyhow!("{error:#}\n  help: start the cluster with `{}`", cluster.command("up"))
+            }
+            _ => error,
+        })
+    }
+}
+
+/// Prints a line about a change. That nobody reads it is no reason to leave the other changes unmade.
+fn report(line: std::fmt::Arguments) {
+    drop(writeln!(std::io::stdout(), "{line}"));
+}
+
+#[derive(clap::Args)]
+struct Namespace {
+    /// The namespace [default: default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+impl Namespace {
+    fn or_default(&self) -> &str {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
+    }
+}
+
+/// Lets a command go on to its other objects after one has failed, and fail at the end.
+#[derive(Default)]
+struct Failures(Option<anyhow::Error>);
+
+impl Failures {
+    fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        // The last error is the command's own, which `main` prints.
+        let earlier = match outcome {
+            Ok(value) => return Some(value),
+            Err(error) => self.0.replace(error),
+        };
+        if let Some(error) = earlier {
+            tell(format_args!("error: {error:#}"));
+        }
+        None
+    }
+
+    fn finish(self) -> Result<()> {
+        self.0.map_or(Ok(()), Err)
+    }
+}
