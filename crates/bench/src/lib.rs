@@ -1,1 +1,0 @@
-//! Runs the same work against skiff and against any other cluster.

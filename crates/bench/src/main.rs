@@ -1,0 +1,52 @@
+//! Runs the same work against skiff and against any other cluster, in turns, and prints the two side by side.
+
+mod cluster;
+mod creates;
+mod pod_start;
+mod process;
+mod report;
+mod round;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::cluster::Cluster;
+use crate::report::Samples;
+
+/// Measures skiff beside another Kubernetes cluster. It needs root, as real nodes do.
+#[derive(Parser)]
+struct Options {
+    /// The skiff program [default: the one beside this program]
+    #[arg(long, value_name = "FILE")]
+    skiff: Option<PathBuf>,
+    /// Where skiff keeps its data meanwhile. It must be on a real disk, or durable writes cost nothing
+    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
+    folder: PathBuf,
+    /// How often everything is measured
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    #[command(flatten)]
+    work: round::Work,
+    #[command(flatten, next_help_heading = "The other cluster")]
+    other: cluster::Other,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    cluster::finish_cleanly_on_interrupt()?;
+    let program = options.skiff.map_or_else(|| std::env::current_exe().map(|own| own.with_file_name("skiff")), Ok)?;
+    let home = tempfile::Builder::new().prefix("skiff-bench-").tempdir_in(&options.folder)?;
+    let mut contestants = vec![(Cluster::skiff(&program, home.path()), Samples::default())];
+    contestants.extend(Cluster::other(options.other).map(|cluster| (cluster, Samples::default())));
+
+    for number in 1..=options.rounds {
+        for (cluster, samples) in &mut contestants {
+            eprintln!("round {number} of {}: {}", options.rounds, cluster.name);
+            round::run(cluster, &options.work, samples).with_context(|| format!("cannot measure {}", cluster.name))?;
+        }
+    }
+    print!("{}", report::table(&contestants[0].1, contestants.get(1).map(|(_, samples)| samples)));
+    Ok(())
+}
