@@ -43,6 +43,8 @@ pub fn main(Options { id }: Options) -> Result<()> {
     rustix::process::setsid().context("only `skiff up` can start a supervisor")?;
     // Files that a node makes get the modes that their makers ask for, whatever the user's habit.
     rustix::process::umask(0o022.into());
+    // Our allocator turns huge pages off, and containers would inherit that.
+    rustix::thread::disable_transparent_huge_pages(false)?;
     let supervisor = Supervisor { id, settings: Settings::read(Path::new(SETTINGS))? };
     crate::block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
