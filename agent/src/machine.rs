@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
+use skiff_cri::ARCHITECTURE;
 use skiff_model::Quantity;
 
 use crate::Options;
@@ -52,11 +53,6 @@ impl Machine {
         std::fs::create_dir_all(&pod_dir).with_context(|| format!("cannot make {}", pod_dir.display()))?;
         let (disk, system) = (rustix::fs::statvfs(&pod_dir)?, rustix::system::sysinfo());
         let bytes = |count: u64, unit: u64| format!("{}Ki", count * unit / 1024).parse::<Quantity>();
-        let architecture = match std::env::consts::ARCH {
-            "x86_64" => "amd64",
-            "aarch64" => "arm64",
-            other => other,
-        };
         Ok(Self {
             name: options.node_name.clone(),
             endpoint: (options.address, options.port).into(),
@@ -67,8 +63,8 @@ impl Machine {
                 "ephemeral-storage": bytes(disk.f_blocks, disk.f_frsize)?,
                 "pods": MAX_PODS,
             }),
-            labels: labels(&options.node_name, architecture),
-            info: info(architecture, &distribution(), &rustix::system::uname().release().to_string_lossy()),
+            labels: labels(&options.node_name, ARCHITECTURE),
+            info: info(ARCHITECTURE, &distribution(), &rustix::system::uname().release().to_string_lossy()),
             pod_dir: Some(pod_dir),
             cgroup_parent: options.cgroup_parent.clone(),
         })

@@ -47,9 +47,14 @@ impl Containerd {
         ImageServiceClient::new(self.channel.clone())
     }
 
-    async fn list_sandboxes(&self, label_selector: HashMap<String, String>) -> Result<Vec<PodSandbox>> {
-        let filter = Some(PodSandboxFilter { label_selector, ..Default::default() });
-        Ok(self.runtime().list_pod_sandbox(timed(ListPodSandboxRequest { filter })).await?.into_inner().items)
+    async fn list_sandboxes(&self, filter: PodSandboxFilter) -> Result<Vec<PodSandbox>> {
+        let request = timed(ListPodSandboxRequest { filter: Some(filter) });
+        Ok(self.runtime().list_pod_sandbox(request).await?.into_inner().items)
+    }
+
+    async fn list_containers(&self, filter: ContainerFilter) -> Result<Vec<Container>> {
+        let request = timed(ListContainersRequest { filter: Some(filter) });
+        Ok(self.runtime().list_containers(request).await?.into_inner().containers)
     }
 
     async fn sandbox_status(&self, id: &str) -> Result<Option<PodSandboxStatus>> {
@@ -84,20 +89,21 @@ impl Runtime for Containerd {
     }
 
     async fn pods(&self) -> Result<Vec<PodId>> {
-        let sandboxes = self.list_sandboxes(HashMap::new()).await?.into_iter();
+        let sandboxes = self.list_sandboxes(PodSandboxFilter::default()).await?.into_iter();
         Ok(sandboxes.filter_map(|sandbox| PodId::from_labels(&sandbox.labels)).collect())
     }
 
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection> {
         let of_pod = || HashMap::from([(PodId::UID_LABEL.to_owned(), pod_uid.to_owned())]);
         let sandboxes = async {
-            let listed = self.list_sandboxes(of_pod()).await?;
+            let listed =
+                self.list_sandboxes(PodSandboxFilter { label_selector: of_pod(), ..Default::default() }).await?;
             try_join_all(listed.iter().map(|sandbox| self.sandbox_status(&sandbox.id))).await
         };
         let containers = async {
-            let filter = Some(ContainerFilter { label_selector: of_pod(), ..Default::default() });
-            let listed = self.runtime().list_containers(timed(ListContainersRequest { filter })).await?.into_inner();
-            try_join_all(listed.containers.into_iter().map(|container| async move {
+            let listed =
+                self.list_containers(ContainerFilter { label_selector: of_pod(), ..Default::default() }).await?;
+            try_join_all(listed.into_iter().map(|container| async move {
                 let status = self.container_status(&container.id).await?;
                 Ok(status.map(|status| crate::Container { sandbox: container.pod_sandbox_id, status }))
             }))

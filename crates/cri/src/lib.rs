@@ -14,6 +14,12 @@ pub use simulated::Simulated;
 
 use api::{ContainerConfig, ContainerStatus, PodSandboxConfig, PodSandboxStatus};
 
+/// This machine's processor, as images and nodes name it.
+pub const ARCHITECTURE: &str = cfg_select! {
+    target_arch = "x86_64" => "amd64",
+    target_arch = "aarch64" => "arm64",
+    _ => std::env::consts::ARCH,
+};
 /// The annotation of a sandbox that holds its pod's restart policy.
 pub const RESTART_POLICY_ANNOTATION: &str = "skiff.dev/restart-policy";
 

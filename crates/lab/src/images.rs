@@ -93,7 +93,12 @@ async fn import(init: &Process, archive: &Path) -> Result<()> {
     ctr.args(["--namespace", "k8s.io", "images", "import", "-"]).kill_on_drop(true);
     let child = ctr.stdin(File::open(archive)?).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
     let output = child.wait_with_output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    if ["filtered out", "no match for platform"].iter().any(|sign| complaint.contains(sign)) {
+        let help = format!("build or pull it with `--platform linux/{}`", skiff_cri::ARCHITECTURE);
+        return Err(problem("its image is for another kind of machine", help));
+    }
+    ensure!(output.status.success(), "{}", complaint.trim());
     Ok(())
 }
 

@@ -91,10 +91,13 @@ pub fn withdraw(cluster: &Cluster) -> Result<()> {
     let Ok(settings) = cluster.settings() else { return Ok(()) };
     let Ok(text) = for_admin(cluster, &settings) else { return Ok(()) };
     let ours = edit::parse(&text)?;
-    let withdraw = |path: &PathBuf| {
-        as_user(path, || if path.is_file() { rewrite(path, |theirs| edit::remove(theirs, &ours)) } else { Ok(()) })
+    let withdraw = |path: &Path| {
+        let theirs = if path.is_file() { fs::read_to_string(path)? } else { String::new() };
+        if edit::remove(&theirs, &ours)? == theirs { Ok(()) } else { rewrite(path, |it| edit::remove(it, &ours)) }
     };
-    settings.kubeconfigs.iter().map(withdraw).fold(Ok(()), Result::and)
+    // One file that cannot be changed is no reason to leave the others.
+    let outcomes: Vec<_> = settings.kubeconfigs.iter().map(|path| as_user(path, || withdraw(path))).collect();
+    outcomes.into_iter().collect()
 }
 
 fn as_user(path: &Path, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {

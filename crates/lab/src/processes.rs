@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal, getrlimit, pidfd_open, pidfd_send_signal, setrlimit};
 use serde::Serialize;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
@@ -23,6 +23,7 @@ pub const INIT: &str = "init";
 /// The running program, even if its file has since been replaced or is out of the new process's sight.
 pub const SKIFF: &str = "/proc/self/exe";
 
+const MAX_OPEN_FILES: u64 = 1 << 20;
 const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 const TIME_TO_DIE: Duration = Duration::from_secs(10);
 
@@ -105,6 +106,7 @@ impl AsFd for Process {
 
 /// The live processes of a cluster that belongs to `owner`, apart from the caller.
 pub fn find(id: &str, owner: u32) -> Result<Vec<Process>> {
+    allow_many_files()?;
     let entries = fs::read_dir("/proc").context("cannot list processes")?;
     let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let recognize = |pid| {
@@ -115,6 +117,13 @@ pub fn find(id: &str, owner: u32) -> Result<Vec<Process>> {
     let mut found: Vec<_> = pids.filter(|&pid| pid != std::process::id()).filter_map(recognize).collect();
     found.sort_by(|a, b| a.role.cmp(&b.role));
     Ok(found)
+}
+
+/// A shell's usual limit of 1,024 is too few for a large cluster's processes, and for those that inherit it from us.
+fn allow_many_files() -> Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.maximum.map(|maximum| maximum.min(MAX_OPEN_FILES));
+    setrlimit(Resource::Nofile, Rlimit { current, ..limit }).context("cannot raise the limit on open files")
 }
 
 fn role_of(id: &str, pid: u32) -> Option<Role> {

@@ -69,10 +69,14 @@ impl Display for Status {
             State::Unsupervised => "running without its supervisor; `skiff up` starts a new one",
             State::Stopped => "stopped",
         };
-        let kind = if self.runtime == Runtime::Sim { "simulated" } else { "on containerd" };
+        let nodes = match (self.nodes.len(), self.runtime) {
+            (0, _) => "none".into(),
+            (count, Runtime::Sim) => format!("{count}, simulated"),
+            (count, Runtime::Containerd) => format!("{count}, on containerd"),
+        };
         writeln!(out, "Cluster:  {} ({state})", self.name)?;
         writeln!(out, "Server:   {}", self.server)?;
-        writeln!(out, "Nodes:    {} {kind}", self.nodes.len())?;
+        writeln!(out, "Nodes:    {nodes}")?;
         if let (Some(subnet), Some(host)) = (self.subnet, &self.host_address) {
             let uplink = if self.uplink { "with an uplink" } else { "offline" };
             writeln!(out, "Network:  {subnet}, {uplink}; this machine is {host}")?;

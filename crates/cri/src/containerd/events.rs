@@ -11,7 +11,7 @@ use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::Containerd;
-use crate::api::{ContainerState, PodSandboxState};
+use crate::api::{ContainerFilter, ContainerState, PodSandboxFilter, PodSandboxState};
 use crate::{Change, PodId};
 
 const SUBSCRIBE: &str = "/containerd.services.events.v1.Events/Subscribe";
@@ -64,10 +64,13 @@ async fn change(containerd: &Containerd, envelope: Envelope) -> Option<Change> {
 
 /// Whether CRI takes a task, which is a container's or a sandbox's, to be running; and its pod.
 async fn look_up(containerd: &Containerd, id: &str) -> Option<(bool, PodId)> {
-    let (running, labels) = match containerd.container_status(id).await.ok()? {
+    // Lists, because containerd logs an error whenever it is asked for the status of what it doesn't have.
+    let containers = containerd.list_containers(ContainerFilter { id: id.into(), ..Default::default() }).await;
+    let (running, labels) = match containers.ok()?.pop() {
         Some(container) => (container.state() != ContainerState::ContainerExited, container.labels),
         None => {
-            let sandbox = containerd.sandbox_status(id).await.ok()??;
+            let sandboxes = containerd.list_sandboxes(PodSandboxFilter { id: id.into(), ..Default::default() }).await;
+            let sandbox = sandboxes.ok()?.pop()?;
             (sandbox.state() == PodSandboxState::SandboxReady, sandbox.labels)
         }
     };

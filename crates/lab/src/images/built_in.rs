@@ -22,11 +22,6 @@ httpd -f -p 8080 -h /www & wait"#;
 pub fn write(target: impl Write) -> Result<Vec<String>> {
     let layer = busybox_layer()?;
     let rootfs = json!({ "type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))] });
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
     let images = [(SANDBOX_IMAGE, vec!["sleep", "2147483647"]), (DEMO_IMAGE, vec!["sh", "-c", DEMO_SCRIPT])];
 
     let mut archive = Builder::new(target);
@@ -34,7 +29,7 @@ pub fn write(target: impl Write) -> Result<Vec<String>> {
     append(&mut archive, "layer.tar", &layer)?;
     for (number, (name, command)) in images.iter().enumerate() {
         let run = json!({ "Cmd": command, "Env": ["PATH=/bin"] });
-        let config = json!({ "architecture": architecture, "os": "linux", "config": run, "rootfs": rootfs });
+        let config = json!({ "architecture": skiff_cri::ARCHITECTURE, "os": "linux", "config": run, "rootfs": rootfs });
         let file = format!("{number}.json");
         append(&mut archive, &file, config.to_string().as_bytes())?;
         manifest.push(json!({ "Config": file, "RepoTags": [name], "Layers": ["layer.tar"] }));

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -106,12 +106,13 @@ impl Supervisor {
     /// pasta turns the hub's packets into ordinary sockets of the host, so the host's firewall needs no rule.
     pub(super) async fn uplink(&self, hub: &Hub) -> Infallible {
         let role = Role::new(None, "pasta");
-        let namespace = format!("/proc/{}/fd/{}", std::process::id(), hub.namespace.as_raw_fd());
         let (address, gateway) = (hub.subnets.hub_toward_uplink(), hub.subnets.uplink_gateway());
         keep_running(&role, || {
             let mut pasta = self.command(&role, machine::program("pasta")?)?;
             pasta.args(["--foreground", "--quiet", "--ipv4-only", "--config-net", "--ns-ifname", UPLINK]);
-            pasta.args(["--netns", &namespace, "--netns-only", "--no-netns-quit"]);
+            // The hub has no name in the file system, and pasta gives up the right to open another's descriptors.
+            pasta.stdin(hub.namespace.try_clone()?);
+            pasta.args(["--netns", "/proc/self/fd/0", "--netns-only", "--no-netns-quit"]);
             pasta.args(["--address", &address.addr().to_string(), "--netmask", &address.prefix_len().to_string()]);
             pasta.args(["--gateway", &gateway.addr().to_string()]);
             // It must stay root to enter the hub, forward no port either way, and keep the host's loopback closed.
