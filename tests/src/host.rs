@@ -1,10 +1,12 @@
 //! A stand-in for a user's machine: a network with no uplink, and a scratch folder with `skiff` on its `PATH`.
 
 use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::thread::move_into_link_name_space;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -100,6 +102,13 @@ impl Host {
     /// Starts one program, which runs until the result is dropped.
     pub fn background(&self, command: &str) -> Background {
         Background(self.shell(&format!("exec {command}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    /// Opens a socket, say, in this host's network.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let network = std::fs::File::open(format!("/proc/{}/ns/net", self.holder.id())).unwrap();
+        let enter = || move_into_link_name_space(network.as_fd(), None).map(|()| work());
+        std::thread::scope(|scope| scope.spawn(enter).join().unwrap().unwrap())
     }
 
     /// Writes a file in the folder in which scripts run.
