@@ -26,10 +26,7 @@ fn a_deployment_spreads_over_nodes_whose_pods_reach_one_another() {
 
     host.until(&events("visitor"), "Scheduled Pulled Created Started");
     host.run("kubectl delete deployment/web pod/visitor");
-    host.until(
-        "kubectl get pods -o name; ls .local/share/skiff/clusters/default/nodes/*/skiff/pods/* 2>/dev/null || true",
-        "",
-    );
+    host.until("kubectl get pods -o name; find .local/share/skiff/clusters/default/nodes/*/skiff/pods -mindepth 1", "");
 }
 
 #[test]

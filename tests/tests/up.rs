@@ -38,6 +38,7 @@ fn a_cluster_from_sudo_is_the_users_to_use_and_leaves_nothing_of_roots() {
     assert_eq!(host.run(&format!("{AS_ALICE} {READY_NODES}")), "1");
     assert_eq!(host.run(&format!("{AS_ALICE} skiff status | grep -c '^containerd'")), "1");
     assert_eq!(host.run(&format!("{AS_ALICE} skiff kubeconfig")), host.run(&format!("{SUDO} skiff kubeconfig")));
+    assert_eq!(host.run(&format!("{AS_ALICE} skiff get nodes | grep -cw Ready")), "1");
     host.fails(&format!("{AS_ALICE} skiff down"), "sudo");
 
     // A cluster that needs no root is hers alone, even from sudo.
