@@ -40,7 +40,9 @@ impl Failure {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        let is_stale = error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND);
+        let is_stale = error.is(StatusCode::CONFLICT)
+            || error.is(StatusCode::NOT_FOUND)
+            || error.has_cause("NamespaceTerminating");
         if is_stale { Self::Stale(error.to_string()) } else { Self::new(error) }
     }
 }
@@ -258,4 +260,23 @@ impl Actor<'_> {
 struct List {
     #[serde(default)]
     items: Vec<IgnoredAny>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn creates_go_in_growing_batches_and_other_writes_all_at_once() {
+        let pod = |number: usize| Reference::named(Kind::POD, Key::new("a", &number.to_string()));
+        let mut plan: Plan = Plan::new();
+        for _ in 0..10 {
+            plan.create(Kind::POD, json!({}), "a test");
+        }
+        for number in 0..5 {
+            plan.delete(&pod(number), "a test");
+        }
+        plan.set_status(&pod(0), &1, 2);
+        assert_eq!(batches(plan.steps).iter().map(Vec::len).collect::<Vec<_>>(), [1, 2, 4, 3, 5, 1]);
+    }
 }

@@ -8,6 +8,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, Method, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skiff_model::Revision;
@@ -23,7 +24,7 @@ pub enum ApiError {
     #[error("the API server did not answer: {0}")]
     NoAnswer(String),
     #[error("{message}")]
-    Refused { code: StatusCode, message: String, receipt: Option<Receipt> },
+    Refused { code: StatusCode, message: String, causes: Vec<String>, receipt: Option<Receipt> },
     #[error("cannot decode the API server's answer: {0}")]
     Undecodable(#[from] serde_json::Error),
     #[error("cannot form the request: {0}")]
@@ -33,6 +34,16 @@ pub enum ApiError {
 impl ApiError {
     pub fn is(&self, status: StatusCode) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == status)
+    }
+
+    pub fn has_cause(&self, reason: &str) -> bool {
+        matches!(self, Self::Refused { causes, .. } if causes.iter().any(|cause| cause == reason))
+    }
+
+    pub(crate) fn from_status(code: u16, status: Status, receipt: Option<Receipt>) -> Self {
+        let code = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let causes = status.details.into_iter().flat_map(|details| details.causes).map(|cause| cause.reason).collect();
+        Self::Refused { code, message: status.message, causes, receipt }
     }
 
     fn no_answer(error: impl Error) -> Self {
@@ -107,11 +118,11 @@ async fn read_whole(answer: Response<Body>) -> Result<Response<Bytes>, ApiError>
 }
 
 fn refusal(answer: &Response<Bytes>) -> ApiError {
-    let message = match serde_json::from_slice::<kube::core::Status>(answer.body()) {
-        Ok(status) => status.message,
-        Err(_) => format!("{}: {}", answer.status(), String::from_utf8_lossy(answer.body()).trim()),
-    };
-    ApiError::Refused { code: answer.status(), message, receipt: Receipt::from_headers(answer.headers()) }
+    let status = serde_json::from_slice(answer.body()).unwrap_or_else(|_| {
+        let message = format!("{}: {}", answer.status(), String::from_utf8_lossy(answer.body()).trim());
+        Status { message, ..Status::default() }
+    });
+    ApiError::from_status(answer.status().as_u16(), status, Receipt::from_headers(answer.headers()))
 }
 
 /// A query string from the parameters that have a value.

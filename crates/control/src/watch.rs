@@ -140,9 +140,8 @@ impl Watch {
     fn apply(&self, Line { r#type, object }: Line, position: &mut Position) -> Result<(), ApiError> {
         let json = object.get();
         if r#type == "ERROR" {
-            let kube::core::Status { code, message, .. } = serde_json::from_str(json)?;
-            let code = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-            return Err(ApiError::Refused { code, message, receipt: None });
+            let status: kube::core::Status = serde_json::from_str(json)?;
+            return Err(ApiError::from_status(status.code, status, None));
         }
         let (key, revision) = match r#type {
             "BOOKMARK" => return self.apply_bookmark(json, position),

@@ -85,6 +85,32 @@ fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
 }
 
 #[test]
+fn a_create_whose_answer_is_lost_makes_one_pod() {
+    World::simulate(1, 1, async |world| {
+        world.lose_answers_to_controllers();
+        let counts = count_live_and_ready(world);
+        world.create(&Kind::DEPLOYMENT, "web", deployment(20)).await;
+        rolled_out(world, 1).await;
+        assert_eq!(counts.try_iter().map(|(live, _)| live).max(), Some(20));
+    });
+}
+
+#[test]
+fn a_namespace_gets_a_default_account_and_is_emptied_before_it_goes() {
+    World::simulate(1, 1, async |world| {
+        world.create(&Kind::NAMESPACE, "shop", json!({})).await;
+        world.create_in("shop", &Kind::DEPLOYMENT, "web", deployment(2)).await;
+        rolled_out(world, 1).await;
+        assert!(distinct(&world.list(&Kind::SERVICE_ACCOUNT).await, "/metadata/namespace").contains(&"shop"));
+        world.write(Method::DELETE, &Kind::NAMESPACE, "shop", json!({})).await;
+        world.until(&Kind::NAMESPACE, |all| !distinct(all, "/metadata/name").contains(&"shop")).await;
+        for kind in [Kind::DEPLOYMENT, Kind::POD, Kind::EVENT, Kind::SERVICE_ACCOUNT] {
+            assert!(!distinct(&world.list(&kind).await, "/metadata/namespace").contains(&"shop"), "{}", kind.plural);
+        }
+    });
+}
+
+#[test]
 fn the_pods_of_a_lost_node_are_replaced_elsewhere_and_go_with_the_node() {
     World::simulate(1, 2, async |world| {
         world.until(&Kind::NODE, |nodes| nodes.len() == 2).await;

@@ -14,6 +14,7 @@ use skiff_model::{Clock, Key, Kind, Pod, Random, Timestamp};
 use skiff_pki::Identity;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use tower::{BoxError, ServiceExt};
 
 pub struct World {
     server: ApiServer,
@@ -72,16 +73,35 @@ impl World {
 
     /// Kills the controllers wherever they are, and starts new ones that remember nothing.
     pub fn crash_controllers(&mut self) {
+        self.restart_controllers(client(&self.server));
+    }
+
+    /// Like a crash, but from now on the controllers get no answer to a third of their requests, all of which are
+    /// carried out.
+    pub fn lose_answers_to_controllers(&mut self) {
+        let random = self.random.clone();
+        let service = self.server.service_for(admin()).into_service();
+        let lossy = service.map_result(move |answer| match random.u64() % 3 {
+            0 => Err(BoxError::from("the answer was lost")),
+            _ => Ok(answer?),
+        });
+        self.restart_controllers(Client::new(lossy, "default"));
+    }
+
+    fn restart_controllers(&mut self, client: Client) {
         self.controllers_task.abort();
-        self.controllers = skiff_controller_manager::assemble(client(&self.server), self.clock, self.random.clone());
+        self.controllers = skiff_controller_manager::assemble(client, self.clock, self.random.clone());
         self.controllers_task = run(&self.controllers);
     }
 
-    /// Creates an object in the namespace `default`.
     pub async fn create(&self, kind: &Kind, name: &str, spec: Value) {
+        self.create_in("default", kind, name, spec).await;
+    }
+
+    pub async fn create_in(&self, namespace: &str, kind: &Kind, name: &str, spec: Value) {
         let object =
             json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
-        self.user.api().write(Method::POST, &kind.collection_path("default"), &object).await.unwrap();
+        self.user.api().write(Method::POST, &kind.collection_path(namespace), &object).await.unwrap();
     }
 
     pub async fn write(&self, method: Method, kind: &Kind, name: &str, body: Value) {
@@ -108,8 +128,11 @@ impl World {
 }
 
 fn client(server: &ApiServer) -> Client {
-    let admin = Identity { name: "admin".into(), groups: vec!["system:masters".into()] };
-    Client::new(server.service_for(admin), "default")
+    Client::new(server.service_for(admin()), "default")
+}
+
+fn admin() -> Identity {
+    Identity { name: "admin".into(), groups: vec!["system:masters".into()] }
 }
 
 fn run(runtime: &Runtime) -> JoinHandle<()> {

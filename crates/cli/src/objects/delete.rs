@@ -49,10 +49,9 @@ pub async fn run(api: &Api, options: Options) -> Result<()> {
 async fn chosen(api: &Api, options: &Options) -> Result<Vec<(Kind, Key)>> {
     let kinds = Kinds::discover(api).await?;
     if !options.files.is_empty() {
-        return Ok(manifests::read(&options.files, &kinds, &options.namespace)?
-            .into_iter()
-            .map(|it| (it.kind, it.key))
-            .collect());
+        // Last first, or a namespace would take its objects along before their turn.
+        let manifests = manifests::read(&options.files, &kinds, &options.namespace)?.into_iter().rev();
+        return Ok(manifests.map(|manifest| (manifest.kind, manifest.key)).collect());
     }
     let (namespace, selector) =
         (options.namespace.or_default(), options.selector.as_deref().unwrap_or_default().trim());
