@@ -125,7 +125,10 @@ fn resize(
     annotations.retain(|key, value| set.metadata.annotation(key) != Some(value));
     let min_ready_seconds = if is_current { deployment.spec.min_ready_seconds } else { set.spec.min_ready_seconds };
 
-    let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": size, "minReadySeconds": min_ready_seconds}});
+    let patch = json!({
+        "metadata": {"annotations": annotations},
+        "spec": {"replicas": size, "minReadySeconds": min_ready_seconds},
+    });
     if size != set.spec.replicas {
         plan.patch(set, patch, reason).on_success(scaled(deployment, &set.metadata.name, set.spec.replicas, size));
     } else if !annotations.is_empty() || min_ready_seconds != set.spec.min_ready_seconds {
@@ -157,7 +160,12 @@ fn create(plan: &mut Plan, deployment: &Deployment, history: &History, size: usi
             "annotations": annotations,
             "ownerReferences": [deployment.as_controller()],
         },
-        "spec": {"replicas": size, "minReadySeconds": spec.min_ready_seconds, "selector": selector, "template": template},
+        "spec": {
+            "replicas": size,
+            "minReadySeconds": spec.min_ready_seconds,
+            "selector": selector,
+            "template": template,
+        },
     });
     let step = plan.create(Kind::REPLICA_SET, set, "the template has no ReplicaSet");
     step.on_failure(Event::warning(

@@ -71,7 +71,7 @@ impl Loop for Jobs {
         let wanted = wanted(job, &status, live.len(), ended);
         let surplus = least_valuable(&live, live.len().saturating_sub(wanted));
         // The pods of a failed Job count as failed. Those that are merely not needed do not.
-        let excused = if status.conditions.is_true(WILL_FAIL) { &[][..] } else { &surplus };
+        let excused = if job.status.conditions.is_true(WILL_FAIL) { &[][..] } else { &surplus };
         tally::track_all_but(&mut plan, &live, excused);
         plan.delete_pods(job, surplus, "the Job does not need it");
         if live.len() < wanted && back_off(pods).is_none_or(|until| plan.is_due(until, now)) {
@@ -136,7 +136,9 @@ fn outcome(
 /// How many pods should be running.
 fn wanted(job: &Job, status: &Status, live: usize, ended: tally::Ended) -> usize {
     match job.spec.completions {
-        _ if job.spec.suspend || status.is_decided() => 0,
+        _ if job.spec.suspend || job.status.is_decided() => 0,
+        // The outcome is written down first, as the pods may be the only evidence for it.
+        _ if status.is_decided() => live,
         Some(completions) => job.spec.parallelism.min(completions.saturating_sub(ended.succeeded)),
         // The pods share a work queue. One success means that it is empty, and the others are left to finish.
         None if ended.succeeded > 0 => live,

@@ -112,7 +112,10 @@ fn finalize(namespace: &Namespace) -> Action<std::convert::Infallible> {
     let object = json!({
         "apiVersion": "v1",
         "kind": "Namespace",
-        "metadata": {"name": name, "labels": labels, "annotations": annotations, "finalizers": finalizers, "ownerReferences": owner_references},
+        "metadata": {
+            "name": name, "labels": labels, "annotations": annotations,
+            "finalizers": finalizers, "ownerReferences": owner_references,
+        },
         "spec": {"finalizers": others},
     });
     Action::Replace { target: namespace.reference(), subresource: "finalize", object }

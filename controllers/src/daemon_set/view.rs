@@ -39,11 +39,12 @@ impl DaemonSet {
     /// The pod is tied to its node by affinity and not bound to it, so that the scheduler still checks for room.
     pub fn new_pod(&self, node: &str, hash: &str) -> Value {
         let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]);
+        let pin = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
         let generation = self.metadata.annotation("deprecated.daemonset.template.generation");
         let additions = json!({
             "metadata": {"labels": {HASH_LABEL: hash, "pod-template-generation": generation}},
             "spec": {
-                "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+                "affinity": {"nodeAffinity": pin},
                 "tolerations": self.demands().0.placement.tolerations,
             },
         });

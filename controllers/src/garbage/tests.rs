@@ -61,7 +61,6 @@ fn a_foreground_deletion_waits_only_for_dependents_that_block() {
 #[test]
 fn a_foreground_deletion_is_passed_down() {
     let plan = plan(Fate::AwaitsDependents, [Dependent { can_await_its_own: true, ..child() }]);
-    assert!(
-        matches!(plan.actions().next(), Some(Action::Delete { options, .. }) if options["propagationPolicy"] == "Foreground")
-    );
+    let Action::Delete { options, .. } = &plan.steps[0].action else { panic!("{plan:?}") };
+    assert_eq!(options["propagationPolicy"], "Foreground");
 }

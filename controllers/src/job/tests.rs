@@ -65,8 +65,10 @@ fn each_failure_in_a_row_doubles_the_wait() {
 }
 
 #[test]
-fn past_the_backoff_limit_a_job_stops_its_pods_and_then_fails() {
-    let stopping = plan(with_status(json!({"failed": 3})), [tracked("p")]);
+fn past_the_backoff_limit_a_job_records_that_then_stops_its_pods_and_then_fails() {
+    let deciding = plan(with_status(json!({"failed": 3})), [tracked("p")]);
+    assert!(deciding.deletions().is_empty());
+    let stopping = plan(with_status(deciding.status_of("web").clone()), [tracked("p")]);
     assert_eq!(stopping.deletions(), ["p"]);
     assert!(condition(stopping.status_of("web"), "Failed").is_null());
     let stopped = plan(with_status(json!({"failed": 3})), []);

@@ -58,7 +58,7 @@ fn is_ready(pod: &Pod) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-/// Milliseconds for a sandbox and its container on one of skiff's nodes. They have no labels, so its agent ignores them.
+/// Milliseconds for a sandbox and its container on one of skiff's nodes. Without labels, its agent ignores them.
 pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
     let containerd =
         skiff.processes.iter().find(|process| process.label == "containerd").context("no containerd runs")?;

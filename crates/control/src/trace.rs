@@ -44,7 +44,8 @@ pub(crate) struct Trace(Mutex<VecDeque<Pass>>);
 
 impl Trace {
     pub fn push(&self, pass: Pass) {
-        tracing::debug!(steps = ?pass.steps, failure = ?pass.failure, "{} {}: {}", pass.loop_name, pass.key, pass.cause);
+        let Pass { loop_name, key, cause, steps, failure, .. } = &pass;
+        tracing::debug!(?steps, ?failure, "{loop_name} {key}: {cause}");
         let mut passes = self.0.lock();
         if passes.len() == PASSES_KEPT {
             passes.pop_front();

@@ -193,7 +193,8 @@ mod tests {
     #[test]
     fn a_structured_selector_prints_as_the_query_that_means_the_same() {
         let structured: LabelSelector = serde_json::from_str(
-            r#"{"matchLabels": {"z": "1"}, "matchExpressions": [{"key": "a", "operator": "In", "values": ["y", "x"]}]}"#,
+            r#"{"matchLabels": {"z": "1"},
+                "matchExpressions": [{"key": "a", "operator": "In", "values": ["y", "x"]}]}"#,
         )
         .unwrap();
         assert_eq!(structured.to_string(), "a in (x,y),z=1");

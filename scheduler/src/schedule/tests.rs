@@ -83,7 +83,8 @@ fn a_refusal_counts_each_nodes_reason() {
     assert_eq!(
         refusal(&schedule(&mut ledger(nodes, &pods), &pods[0]), "p"),
         "0/4 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated \
-         taint {node.kubernetes.io/not-ready: }, 1 node(s) had untolerated taint {team: x}, 1 node(s) were unschedulable."
+         taint {node.kubernetes.io/not-ready: }, 1 node(s) had untolerated taint {team: x}, \
+         1 node(s) were unschedulable."
     );
 }
 

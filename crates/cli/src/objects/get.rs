@@ -61,7 +61,8 @@ async fn whole(api: &Api, options: &Options, targets: &[Target]) -> Result<Value
         let mut answer: Value = api.get(&path(options, target), JSON).await?;
         let found = if target.name.is_some() { vec![answer] } else { serde_json::from_value(answer["items"].take())? };
         for mut object in found {
-            let tidy = json!({"apiVersion": target.kind.api_version, "kind": target.kind.name, "metadata": {"managedFields": null}});
+            let kind = &target.kind;
+            let tidy = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"managedFields": null}});
             json_patch::merge(&mut object, &tidy);
             items.push(object);
         }

@@ -90,7 +90,9 @@ mod tests {
     #[test]
     fn columns_line_up_and_wide_ones_show_only_when_asked_for() {
         let table: Table = serde_json::from_value(json!({
-            "columnDefinitions": [{"name": "Name", "format": "name"}, {"name": "Ready"}, {"name": "Node", "priority": 1}],
+            "columnDefinitions": [
+                {"name": "Name", "format": "name"}, {"name": "Ready"}, {"name": "Node", "priority": 1},
+            ],
             "rows": [{"cells": ["web", 1, null], "object": {"metadata": {"namespace": "a"}}}],
         }))
         .unwrap();
