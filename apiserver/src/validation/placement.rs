@@ -57,7 +57,9 @@ fn preferences(affinity: &Check, field: &str, term: fn(&Check)) {
 
 fn node_term(term: &Check) {
     for expression in term.at("matchExpressions").items() {
-        expression.at("operator").required();
+        if !["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"].contains(&expression.at("operator").text()) {
+            expression.at("operator").invalid("not a valid selector operator");
+        }
         requirement(&expression);
     }
     for field in term.at("matchFields").items() {
