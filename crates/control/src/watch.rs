@@ -168,19 +168,18 @@ impl Watch {
     }
 
     fn insert(&self, json: &str) -> Result<(Key, Revision), ApiError> {
-        match (self.decode)(json) {
-            Ok(object) => {
-                let (key, revision) = (object.meta().key(), object.meta().resource_version);
-                self.store.set(key.clone(), Some(object));
-                Ok((key, revision))
-            }
-            // One odd object must not stop the watch of all the others.
+        let object = match (self.decode)(json) {
+            Ok(object) => object,
+            // One odd object must not stop the watch. Typed caches pass over it, and it can still be collected.
             Err(error) => {
-                let Metadata { metadata } = serde_json::from_str(json)?;
-                tracing::error!("ignoring a change to {} {}: {error}", self.store.kind().name, metadata.key());
-                Ok((metadata.key(), metadata.resource_version))
+                let object: Metadata = serde_json::from_str(json)?;
+                tracing::error!("cannot read {} {}: {error}", self.store.kind().name, object.metadata.key());
+                Arc::new(object)
             }
-        }
+        };
+        let (key, revision) = (object.meta().key(), object.meta().resource_version);
+        self.store.set(key.clone(), Some(object));
+        Ok((key, revision))
     }
 
     fn remove(&self, json: &str) -> Result<(Key, Revision), ApiError> {
