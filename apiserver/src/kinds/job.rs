@@ -9,17 +9,9 @@ use crate::output::table::duration;
 
 const CONTROLLER_UID: &str = "batch.kubernetes.io/controller-uid";
 
-/// The fields of the spec that the controller doesn't act on, each with the value that describes what it does.
-const UNSUPPORTED: [(&str, Option<&str>); 8] = [
-    ("backoffLimitPerIndex", None),
-    ("completionMode", Some("NonIndexed")),
-    ("managedBy", Some("kubernetes.io/job-controller")),
-    ("maxFailedIndexes", None),
-    ("podFailurePolicy", None),
-    ("podReplacementPolicy", Some("TerminatingOrFailed")),
-    ("successPolicy", None),
-    ("ttlSecondsAfterFinished", None),
-];
+/// The fields of the spec that the controller doesn't act on.
+const IGNORED: [&str; 5] =
+    ["backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "successPolicy", "ttlSecondsAfterFinished"];
 
 pub fn kind() -> Kind {
     Kind {
@@ -133,14 +125,12 @@ fn validate_update(spec: &Check, old: &Value) {
 }
 
 fn warnings(job: &Value) -> Vec<String> {
-    let is_asked = |(name, usual): &(&str, Option<&str>)| {
-        job["spec"].get(name).is_some_and(|value| usual.is_none() || value.as_str() != *usual)
-    };
-    let own = UNSUPPORTED
-        .into_iter()
-        .filter(is_asked)
-        .map(|(name, _)| format!("spec.{name}: not supported by skiff: it has no effect"));
-    own.chain(template::warnings(job)).collect()
+    let spec = &job["spec"];
+    let waits_for_failure = (spec["podReplacementPolicy"] == "Failed").then_some("podReplacementPolicy");
+    let ignored = IGNORED.into_iter().filter(|name| spec.get(name).is_some()).chain(waits_for_failure);
+    let indexed = (spec["completionMode"] == "Indexed").then_some(("completionMode", "an Indexed Job gets no pods"));
+    let own = ignored.map(|name| (name, "it has no effect")).chain(indexed);
+    own.map(|(name, effect)| format!("spec.{name}: not supported by skiff: {effect}")).chain(template::warnings(job)).collect()
 }
 
 fn status(job: &Value, _: Timestamp) -> Value {

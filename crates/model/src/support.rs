@@ -38,6 +38,7 @@ const POD: &[(&str, Support)] = &[
     ("automountServiceAccountToken", Only("false")),
     ("containers", Parts(CONTAINER)),
     ("dnsConfig", Ignored),
+    // With no Services there are no cluster names, and these policies all ask the host's resolver.
     ("dnsPolicy", Only("ClusterFirst")),
     // There are no Services, so both values give the same environment.
     ("enableServiceLinks", Works),
@@ -50,7 +51,7 @@ const POD: &[(&str, Support)] = &[
     ("nodeName", Works),
     ("nodeSelector", Works),
     ("os", Parts(&[("name", Only("linux"))])),
-    ("overhead", Ignored),
+    ("overhead", Works),
     ("preemptionPolicy", Only("PreemptLowerPriority")),
     ("priority", Only("0")),
     ("priorityClassName", Ignored),
@@ -58,7 +59,7 @@ const POD: &[(&str, Support)] = &[
     ("resources", Ignored),
     ("restartPolicy", Works),
     ("schedulerName", Works),
-    ("schedulingGates", Ignored),
+    ("schedulingGates", Works),
     ("serviceAccount", Only("default")),
     ("serviceAccountName", Only("default")),
     ("setHostnameAsFQDN", Only("false")),

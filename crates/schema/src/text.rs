@@ -16,9 +16,9 @@ pub struct Document {
 #[derive(Debug, thiserror::Error)]
 pub enum SyntaxError {
     #[error("error decoding JSON: {0}")]
-    Json(#[from] serde_json::Error),
+    Json(serde_json::Error),
     #[error("error decoding YAML: {0}")]
-    Yaml(#[from] Box<serde_saphyr::Error>),
+    Yaml(Box<serde_saphyr::Error>),
     #[error("error decoding YAML: expected one document, found {0}")]
     Documents(usize),
 }
@@ -26,8 +26,8 @@ pub enum SyntaxError {
 pub fn from_json(bytes: &[u8]) -> Result<Document, SyntaxError> {
     let mut duplicates = Vec::new();
     let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
-    let value = Reader { path: FieldPath::Root, duplicates: &mut duplicates }.deserialize(&mut json)?;
-    json.end()?;
+    let value = Reader { path: FieldPath::Root, duplicates: &mut duplicates }.deserialize(&mut json);
+    let value = value.and_then(|value| json.end().map(|()| value)).map_err(SyntaxError::Json)?;
     Ok(Document { value, duplicates })
 }
 
@@ -43,7 +43,7 @@ pub fn from_yaml(bytes: &[u8]) -> Result<Document, SyntaxError> {
 /// Every document in a YAML stream, by the same rules.
 pub fn all_from_yaml(bytes: &[u8]) -> Result<Vec<Value>, SyntaxError> {
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
-    Ok(serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(Box::new)?)
+    serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(|error| SyntaxError::Yaml(error.into()))
 }
 
 pub fn to_yaml(value: &Value) -> String {
