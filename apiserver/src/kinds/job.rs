@@ -130,7 +130,9 @@ fn warnings(job: &Value) -> Vec<String> {
     let ignored = IGNORED.into_iter().filter(|name| spec.get(name).is_some()).chain(waits_for_failure);
     let indexed = (spec["completionMode"] == "Indexed").then_some(("completionMode", "an Indexed Job gets no pods"));
     let own = ignored.map(|name| (name, "it has no effect")).chain(indexed);
-    own.map(|(name, effect)| format!("spec.{name}: not supported by skiff: {effect}")).chain(template::warnings(job)).collect()
+    own.map(|(name, effect)| format!("spec.{name}: not supported by skiff: {effect}"))
+        .chain(template::warnings(job))
+        .collect()
 }
 
 fn status(job: &Value, _: Timestamp) -> Value {

@@ -77,17 +77,18 @@ impl Format {
         match self.view {
             View::Whole => self.encode(&object, &kind.schema),
             View::Metadata => self.encode(&metadata_only(object), &Struct::metadata_only()),
-            View::Table(rows) => {
-                let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
-                self.encode(&table::table(kind, metadata, [object].into_iter(), rows, now), &kind.schema)
+            View::Table(_) => {
+                let mut table = table::head(kind, json!({"resourceVersion": object["metadata"]["resourceVersion"]}));
+                table["rows"] = vec![self.item(kind, object, now)].into();
+                self.encode(&table, &kind.schema)
             }
         }
     }
 
     /// An object that has only `metadata`, as a bookmark does.
     pub fn encode_bookmark(self, kind: &Kind, metadata: Value, now: Timestamp) -> Bytes {
-        if let View::Table(rows) = self.view {
-            return self.encode(&table::table(kind, metadata, std::iter::empty(), rows, now), &kind.schema);
+        if let View::Table(_) = self.view {
+            return self.encode(&table::head(kind, metadata), &kind.schema);
         }
         let mut object = kind.blank.clone();
         object["metadata"] = metadata;
@@ -95,24 +96,43 @@ impl Format {
     }
 
     pub fn list(self, kind: &Arc<Kind>, metadata: Value, objects: Vec<Arc<Object>>, now: Timestamp) -> Response {
-        let (api_version, name) = match self.view {
-            View::Metadata => ("meta.k8s.io/v1", "PartialObjectMetadata"),
-            _ => (kind.api_version.as_str(), kind.name.as_str()),
+        let list =
+            |api_version, name| json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
+        let (mut head, field) = match self.view {
+            View::Whole => (list(kind.api_version.as_str(), kind.name.as_str()), "items"),
+            View::Metadata => (list("meta.k8s.io/v1", "PartialObjectMetadata"), "items"),
+            View::Table(_) => (table::head(kind, metadata), "rows"),
         };
-        let mut head = json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
-        let whole = objects.iter().map(|object| kind.load(object));
+        let (schema, kind) = (kind.schema.clone(), kind.clone());
+        let objects = objects.into_iter();
         let body = match (self.media, self.view) {
-            (_, View::Table(rows)) => self.encode(&table::table(kind, metadata, whole, rows, now), &kind.schema).into(),
-            (Media::Json, _) => self.concatenate(&head, kind.clone(), objects, now),
-            (Media::Protobuf, View::Whole) => protobuf::encode_list(&head, whole, &kind.schema).into(),
-            (Media::Protobuf, _) => protobuf::encode_list(&head, whole, &Struct::metadata_only()).into(),
-            (_, view) => {
-                let cut = |object| if matches!(view, View::Metadata) { metadata_only(object) } else { object };
-                head["items"] = whole.map(cut).collect();
-                self.encode(&head, &kind.schema).into()
+            (Media::Json, View::Table(_)) => concatenate(
+                &head,
+                field,
+                objects.map(move |object| self.encode(&self.item(&kind, kind.load(&object), now), &schema)),
+            ),
+            (Media::Json, _) => {
+                concatenate(&head, field, objects.map(move |object| self.encode_stored(&kind, &object, now)))
+            }
+            (Media::Protobuf, view) => {
+                let schema = if matches!(view, View::Whole) { schema } else { Struct::metadata_only().into() };
+                protobuf::encode_list(&head, objects.map(|object| kind.load(&object)), &schema).into()
+            }
+            _ => {
+                head[field] = objects.map(|object| self.item(&kind, kind.load(&object), now)).collect();
+                self.encode(&head, &schema).into()
             }
         };
-        self.respond(StatusCode::OK, body as Body)
+        self.respond(StatusCode::OK, body)
+    }
+
+    /// An object as a list or a table holds it.
+    fn item(self, kind: &Kind, object: Value, now: Timestamp) -> Value {
+        match self.view {
+            View::Whole => object,
+            View::Metadata => metadata_only(object),
+            View::Table(carried) => table::row(kind, object, carried, now),
+        }
     }
 
     /// Watches come as lines of JSON or as protobuf frames.
@@ -138,27 +158,27 @@ impl Format {
             Media::Protobuf => protobuf::encode(value, schema).into(),
         }
     }
+}
 
-    /// A JSON list is its items' bytes joined, a few at a time as the client takes them.
-    fn concatenate(self, head: &Value, kind: Arc<Kind>, objects: Vec<Arc<Object>>, now: Timestamp) -> Body {
-        const CHUNK: usize = 128 << 10;
-        let head = head.to_string();
-        let mut next = Some([&head.as_bytes()[..head.len() - 1], br#","items":["#].concat());
-        let mut objects = objects.into_iter().enumerate();
-        Body::from_stream(futures::stream::iter(std::iter::from_fn(move || {
-            let mut chunk = next.take()?;
-            while chunk.len() < CHUNK {
-                let Some((index, object)) = objects.next() else {
-                    chunk.extend(b"]}\n");
-                    return Some(Ok::<_, Infallible>(chunk));
-                };
-                chunk.extend((index > 0).then_some(b','));
-                chunk.extend_from_slice(&self.encode_stored(&kind, &object, now));
-            }
-            next = Some(Vec::with_capacity(CHUNK + CHUNK / 8));
-            Some(Ok(chunk))
-        })))
-    }
+/// `head` with a list in `field`. The items' bytes are joined a few at a time, as the client takes them.
+fn concatenate(head: &Value, field: &str, items: impl Iterator<Item = Bytes> + Send + 'static) -> Body {
+    const CHUNK: usize = 128 << 10;
+    let head = head.to_string();
+    let mut next = Some(format!(r#"{},"{field}":["#, &head[..head.len() - 1]).into_bytes());
+    let mut items = items.enumerate();
+    Body::from_stream(futures::stream::iter(std::iter::from_fn(move || {
+        let mut chunk = next.take()?;
+        while chunk.len() < CHUNK {
+            let Some((index, item)) = items.next() else {
+                chunk.extend(b"]}\n");
+                return Some(Ok::<_, Infallible>(chunk));
+            };
+            chunk.extend((index > 0).then_some(b','));
+            chunk.extend_from_slice(&item);
+        }
+        next = Some(Vec::with_capacity(CHUNK + CHUNK / 8));
+        Some(Ok(chunk))
+    })))
 }
 
 fn metadata_only(mut object: Value) -> Value {

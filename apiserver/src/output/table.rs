@@ -74,34 +74,25 @@ impl RowObject {
     }
 }
 
-pub(super) fn table(
-    kind: &Kind,
-    metadata: Value,
-    objects: impl Iterator<Item = Value>,
-    rows: RowObject,
-    now: Timestamp,
-) -> Value {
+/// A table without its rows.
+pub(super) fn head(kind: &Kind, metadata: Value) -> Value {
     let define = |Column { name, json_type, format, wide, .. }: &Column| json!({"name": name, "type": json_type, "format": format, "description": "", "priority": u8::from(*wide)});
-    let row = |object: Value| {
-        let cell = |column: &Column| match &column.cell {
-            Cell::Field(pointer, unset) => {
-                object.pointer(pointer).filter(|value| *value != "").unwrap_or(unset).clone()
-            }
-            Cell::Computed(cell) => cell(&object, now),
-        };
-        let cells = kind.columns.iter().map(cell).collect();
-        let object = match rows {
-            RowObject::None => Value::Null,
-            RowObject::Metadata => super::metadata_only(object),
-            RowObject::Whole => object,
-        };
-        Value::from_iter([("cells", cells), ("object", object)])
-    };
     let columns: Value = kind.columns.iter().map(define).collect();
-    let mut table =
-        json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "metadata": metadata, "columnDefinitions": columns});
-    table["rows"] = objects.map(row).collect();
-    table
+    json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "metadata": metadata, "columnDefinitions": columns})
+}
+
+pub(super) fn row(kind: &Kind, object: Value, carried: RowObject, now: Timestamp) -> Value {
+    let cell = |column: &Column| match &column.cell {
+        Cell::Field(pointer, unset) => object.pointer(pointer).filter(|value| *value != "").unwrap_or(unset).clone(),
+        Cell::Computed(cell) => cell(&object, now),
+    };
+    let cells = kind.columns.iter().map(cell).collect();
+    let object = match carried {
+        RowObject::None => Value::Null,
+        RowObject::Metadata => super::metadata_only(object),
+        RowObject::Whole => object,
+    };
+    Value::from_iter([("cells", cells), ("object", object)])
 }
 
 /// How long ago `then`, a time in JSON, was.

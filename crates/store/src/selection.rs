@@ -1,6 +1,9 @@
 //! Which objects a list or a watch is about.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+use serde_json::value::RawValue;
 use skiff_model::LabelSelector;
 
 use crate::Object;
@@ -43,13 +46,10 @@ impl Selection {
 
     /// The part that needs the object's JSON parsed.
     pub(crate) fn matches_content(&self, object: &Object) -> bool {
-        if !self.reads_content() {
-            return true;
-        }
-        let content: Value = serde_json::from_slice(&object.json).unwrap_or_default();
-        self.fields.iter().all(|test| match content.pointer(&test.pointer) {
+        let mut tests = self.fields.iter().filter(|test| test.read_tag(object).is_none());
+        tests.all(|test| match value_at(&object.json, &test.pointer) {
             None | Some(Value::Null) => test.passes(test.unset),
-            Some(Value::String(text)) => test.passes(text),
+            Some(Value::String(text)) => test.passes(&text),
             Some(other) => test.passes(&other.to_string()),
         })
     }
@@ -94,6 +94,15 @@ impl FieldTest {
     fn passes(&self, found: &str) -> bool {
         (found == self.value) == self.equal
     }
+}
+
+/// Skims the JSON one level at a time, and builds only the value that is asked for.
+fn value_at(json: &[u8], pointer: &str) -> Option<Value> {
+    let found = pointer.split('/').skip(1).try_fold(json, |json, name| {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+        fields.get(name).map(|field| field.get().as_bytes())
+    });
+    serde_json::from_slice(found?).ok()
 }
 
 /// Something that an object has, and that objects and watchers can be looked up by.
