@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use skiff_control::{BoxError, Cache, Check, Event, Loop, Plan, Queue, Runtime};
-use skiff_model::{Effect, Key, Kind, Node, Pod, Reference, Taint, Timestamp, after};
+use skiff_model::{Condition, Effect, Key, Kind, Node, Phase, Pod, Reference, Taint, Timestamp, after};
 
 /// How long a pod may name a node that has yet to register.
 const SECONDS_TO_REGISTER: i64 = 40;
@@ -40,16 +41,22 @@ impl Loop for Eviction {
     fn compare(Observed { key, node, pods }: &Observed, now: Timestamp) -> Plan {
         let Some(node) = node else { return clear_out(key, pods, now) };
         let mut plan = Plan::new();
-        for pod in pods.iter().filter(|pod| pod.is_live()) {
-            let must_leave = evicting_taints(node).filter_map(|taint| tolerated_until(pod, taint, now)).min();
-            if must_leave.is_some_and(|time| plan.is_due(time, now)) {
-                let message = format!("Marking for deletion Pod {}", pod.metadata.key());
-                plan.delete(pod, "it does not tolerate its node's taints any longer").on_success(Event::normal(
-                    pod,
-                    "TaintManagerEviction",
-                    message,
-                ));
-            }
+        let must_leave = |pod: &&Arc<Pod>| {
+            let time = evicting_taints(node).filter_map(|taint| tolerated_until(pod, taint, now)).min();
+            time.is_some_and(|time| plan.is_due(time, now))
+        };
+        let leaving: Vec<_> = pods.iter().filter(|pod| pod.is_live()).filter(must_leave).collect();
+        for pod in &leaving {
+            let why = disruption("DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint");
+            announce(&mut plan, pod, why, pod.status.phase, now);
+        }
+        for pod in leaving {
+            let message = format!("Marking for deletion Pod {}", pod.metadata.key());
+            plan.delete(pod, "it does not tolerate its node's taints any longer").on_success(Event::normal(
+                pod,
+                "TaintManagerEviction",
+                message,
+            ));
         }
         plan
     }
@@ -67,6 +74,18 @@ fn tolerated_until(pod: &Pod, taint: &Taint, now: Timestamp) -> Option<Timestamp
     Some(after(taint.time_added.unwrap_or(now).max(pod.metadata.creation_timestamp), toleration.toleration_seconds?))
 }
 
+fn disruption(reason: &str, message: &str) -> Condition {
+    Condition::new("DisruptionTarget", true, reason, message)
+}
+
+/// Says in a pod's status that it ends through no fault of its own.
+fn announce(plan: &mut Plan, pod: &Pod, why: Condition, phase: Phase, now: Timestamp) {
+    let mut conditions = pod.status.conditions.clone();
+    conditions.set(Condition { observed_generation: Some(pod.metadata.generation), ..why }, now);
+    let old = json!({"phase": pod.status.phase, "conditions": pod.status.conditions});
+    plan.set_status(pod, &old, json!({"phase": phase, "conditions": conditions}));
+}
+
 /// No agent is left to stop these pods and confirm it, so they get no grace period.
 fn clear_out(node: &Key, pods: &[Arc<Pod>], now: Timestamp) -> Plan {
     let mut plan = Plan::new();
@@ -76,6 +95,9 @@ fn clear_out(node: &Key, pods: &[Arc<Pod>], now: Timestamp) -> Plan {
     if !stranded.is_empty() {
         plan.confirm(Check::Gone(Reference::named(Kind::NODE, node.clone())), "the cache may not have the node yet");
     }
+    for pod in stranded.iter().filter(|pod| !pod.is_finished()) {
+        announce(&mut plan, pod, disruption("DeletionByPodGC", "PodGC: node no longer exists"), Phase::Failed, now);
+    }
     for pod in stranded {
         plan.delete_now(pod, "its node is gone");
     }
@@ -84,8 +106,6 @@ fn clear_out(node: &Key, pods: &[Arc<Pod>], now: Timestamp) -> Plan {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::fixtures::*;
 
@@ -103,6 +123,8 @@ mod tests {
             [pod("never"), tolerating("briefly", Some(60)), tolerating("long", Some(300)), tolerating("always", None)];
         let plan = Eviction::compare(&Observed { key: Key::cluster_wide("a"), node, pods: build(pods) }, NOON);
         assert_eq!(plan.deletions(), ["never", "briefly"]);
+        assert_eq!(condition(plan.status_of("never"), "DisruptionTarget")["reason"], "DeletionByTaintManager");
+        assert!(plan.status_of("long").is_null());
         assert_eq!(plan.look_again, Some(after(NOON, 200)));
     }
 
@@ -112,5 +134,7 @@ mod tests {
         let plan = Eviction::compare(&Observed { key: Key::cluster_wide("a"), node: None, pods }, NOON);
         assert!(confirms_first(&plan));
         assert_eq!(plan.deletions(), ["old"]);
+        assert_eq!(condition(plan.status_of("old"), "DisruptionTarget")["reason"], "DeletionByPodGC");
+        assert_eq!(plan.status_of("old")["phase"], "Failed");
     }
 }
