@@ -95,7 +95,8 @@ impl Loop for Collector {
         }
 
         let finalizer = match owner.fate {
-            Fate::Orphans => ORPHAN,
+            // Not in the plan that frees them: the writes could go out together, and one that failed would be collected.
+            Fate::Orphans if dependents.is_empty() => ORPHAN,
             Fate::AwaitsDependents if !dependents.iter().any(|it| it.blocks_owner) => FOREGROUND,
             _ => return plan,
         };

@@ -46,8 +46,9 @@ fn a_dependent_with_a_live_or_unknown_other_owner_only_loses_the_reference() {
 
 #[test]
 fn orphaning_frees_the_dependents_before_the_owner() {
-    let plan = plan(Fate::Orphans, [child()]);
-    assert_eq!((patched(&plan), plan.deletions()), (vec!["child", "web"], vec![]));
+    let first = plan(Fate::Orphans, [child()]);
+    assert_eq!((patched(&first), first.deletions()), (vec!["child"], vec![]));
+    assert_eq!(patched(&plan(Fate::Orphans, [])), ["web"]);
 }
 
 #[test]
