@@ -13,6 +13,8 @@ use crate::{Field, Shape, Struct};
 
 /// Free-form JSON may nest this deep, which leaves room for a list around it within what parsers accept.
 pub const DEEPEST: usize = 100;
+/// The start of the year 0. RFC 3339 cannot spell an earlier time, and one would make clients fail on the whole list.
+const EARLIEST: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
@@ -126,7 +128,8 @@ fn scalar(value: &mut Value, shape: &Shape) -> Result<(), String> {
         }
         (Shape::Time | Shape::MicroTime, Value::String(text)) if text == "0001-01-01T00:00:00Z" => *value = Value::Null,
         (Shape::Time | Shape::MicroTime, Value::String(text)) => {
-            let time = text.parse().map_err(|_| format!("{text:?} is not a time such as 2025-01-31T12:00:00Z"))?;
+            let time = text.parse().ok().filter(|time| *time >= EARLIEST);
+            let time = time.ok_or_else(|| format!("{text:?} is not a time such as 2025-01-31T12:00:00Z"))?;
             *text = spell_time(time, shape);
         }
         (Shape::String | Shape::Bytes | Shape::Time | Shape::MicroTime, _) => return Err(expected("a string", value)),

@@ -32,6 +32,14 @@ fn quantities_times_and_base64_are_respelled() {
 }
 
 #[test]
+fn a_time_that_clients_could_not_read_back_is_refused() {
+    let lease = builtin("io.k8s.api.coordination.v1.LeaseSpec");
+    let is_taken = |time| canonicalize(&mut json!({"renewTime": time}), &lease, Extent::Whole).is_ok();
+    let times = ["0000-01-01T00:00:00Z", "0000-01-01T00:00:00+01:00", "-000005-01-01T00:00:00Z"];
+    assert_eq!(times.map(is_taken), [true, false, false]);
+}
+
+#[test]
 fn unknown_fields_are_pruned_and_wrong_types_refused_by_path() {
     let pod = builtin("io.k8s.api.core.v1.Pod");
     let mut object = json!({"spec": {"containers": [{"imag": "a"}]}});
