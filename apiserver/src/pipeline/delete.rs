@@ -136,7 +136,8 @@ fn mark(object: &mut Value, kind: &Kind, asked: Option<i64>, now: Timestamp) {
     let grace = (kind.rules.deletion.grace_period)(object, asked);
     let metadata = &object["metadata"];
     let (start, grace) = match (time(&metadata["deletionTimestamp"]), metadata["deletionGracePeriodSeconds"].as_i64()) {
-        (Some(end), Some(running)) if asked.is_some() && grace < running => (after(end, -running), grace),
+        // An end that was past the last time there is does not lead back to its start.
+        (Some(end), Some(running)) if asked.is_some() && grace < running => (after(end, -running).min(now), grace),
         (Some(_), _) => return,
         (None, _) => {
             next_generation(object);

@@ -20,6 +20,15 @@ async fn a_running_pod_gets_its_grace_period_which_can_only_shrink() {
     assert_eq!(api.get(&path).await.code, 404);
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_endless_grace_period_can_be_shortened() {
+    let api = Api::start().await;
+    api.create(PODS, with(pod("a"), json!({"spec": {"nodeName": "node-1"}}))).await;
+    api.delete(&format!("{PODS}/a?gracePeriodSeconds={}", i64::MAX)).await;
+    let shortened = api.delete(&format!("{PODS}/a?gracePeriodSeconds=5")).await;
+    assert_eq!(shortened.json["metadata"]["deletionTimestamp"], "2025-01-01T12:00:05Z");
+}
+
 #[tokio::test]
 async fn a_pod_on_no_node_goes_at_once() {
     let api = Api::start().await;
