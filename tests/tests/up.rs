@@ -61,6 +61,16 @@ fn root_follows_no_link_of_the_users_to_a_file_that_the_user_cannot_write() {
 }
 
 #[test]
+fn a_folder_that_never_was_a_cluster_is_not_deleted() {
+    let host = Host::empty();
+    host.run("mkdir -p project/clusters/staging; echo mine >project/clusters/staging/app.yaml");
+    for command in ["up --nodes 0", "destroy"] {
+        host.fails(&format!("SKIFF_HOME=project skiff {command} --name staging"), "may not be skiff's");
+    }
+    assert_eq!(host.run("cat project/clusters/staging/*"), "mine");
+}
+
+#[test]
 fn a_long_name_in_a_long_home_with_no_default_route_runs_pods() {
     let host = Host::empty();
     let (home, name) = (format!("{0}/odd, \"place\": {0}", "deep".repeat(50)), "long".repeat(50));

@@ -21,6 +21,8 @@ use crate::{problem, sha256};
 pub const SETTINGS: &str = "settings.json";
 /// The last file that the first `up` writes. Until it exists, nobody has been given the cluster.
 pub const KUBECONFIG: &str = "kubeconfig";
+/// How the names of unfinished files start. A cluster holds no others until it has its settings.
+pub const DRAFT: &str = ".draft-";
 pub const PRIVATE: u32 = 0o600;
 pub const PUBLIC: u32 = 0o644;
 
@@ -103,7 +105,7 @@ impl Cluster {
     /// Writes a file whole or not at all.
     pub fn write(&self, file: &str, content: &[u8], mode: u32) -> Result<()> {
         let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(self.at("."))?;
+            let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, self.at("."))?;
             draft.write_all(content)?;
             draft.as_file().set_permissions(Permissions::from_mode(mode))?;
             draft.persist(self.at(file)).map(drop).map_err(|failure| failure.error)
@@ -111,15 +113,20 @@ impl Cluster {
         write().with_context(|| format!("cannot write {}", self.path.join(file).display()))
     }
 
-    /// Deletes the folder with all that is in it, unless something is mounted there.
+    /// Deletes the folder with all that is in it, unless something is mounted there, or it never was a cluster.
     pub fn remove(&self) -> Result<()> {
         if let Some(mount) = mount_under(&fs::read_link(self.at("").components().as_path())?)? {
             return Err(problem(format!("something is mounted at {mount}"), "unmount it, and try again"));
         }
+        let mut entries = fs::read_dir(self.at("."))?.collect::<Result<Vec<_>, _>>()?;
+        let is_draft = |entry: &fs::DirEntry| entry.file_name().as_bytes().starts_with(DRAFT.as_bytes());
+        if !self.has_settings() && !entries.iter().all(is_draft) {
+            let what = format!("{} has no {SETTINGS}, so its files may not be skiff's", self.path.display());
+            return Err(problem(what, "move or delete that folder yourself, or use another --name or SKIFF_HOME"));
+        }
+        // If we are cut short, the next `up` must not resume what is left, but must still know it for ours.
+        entries.sort_by_key(|entry| (entry.file_name() != KUBECONFIG, entry.file_name() == SETTINGS));
         let remove = || {
-            // If we are cut short, the next `up` must not resume what is left.
-            let mut entries = fs::read_dir(self.at("."))?.collect::<Result<Vec<_>, _>>()?;
-            entries.sort_by_key(|entry| entry.file_name() != KUBECONFIG);
             for entry in entries {
                 if entry.file_type()?.is_dir() {
                     fs::remove_dir_all(entry.path())

@@ -9,7 +9,7 @@ use rustix::thread::UnshareFlags;
 use skiff_network::{Netlink, Subnets};
 
 use super::Up;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, DRAFT};
 use crate::user::User;
 use crate::{kubeconfig, machine, namespaces, problem};
 
@@ -87,7 +87,7 @@ fn check_programs(uplink: bool) -> Result<()> {
 
 /// Mounts an overlay where nobody else sees it: the kernel alone knows which file systems it takes.
 fn check_overlay(cluster: &Cluster) -> Result<()> {
-    let trial = tempfile::tempdir_in(cluster.at("."))?;
+    let trial = tempfile::TempDir::with_prefix_in(DRAFT, cluster.at("."))?;
     namespaces::in_new(UnshareFlags::FS, || {
         // The working folder comes along into the new mount namespace, as an open folder would not.
         std::env::set_current_dir(&trial)?;
