@@ -60,8 +60,9 @@ fn registry(host: &Host, address: &str, tls: bool) -> Background {
     let registry = host.background("docker-registry serve registry.yml");
     host.until(&format!("curl -sk {scheme}://{address}/v2/"), "{}");
     let socket = format!("/proc/{}/root/run/containerd/containerd.sock", host.pid("init", Some("node-1")).unwrap());
-    let trust = if tls { "--tlscacert ca.crt" } else { "--plain-http" };
-    host.run(&format!("ctr -a {socket} -n k8s.io images push {trust} {address}/web:1 skiff.local/hello:1"));
+    // Before containerd 2 it is ctr that talks to the registry, and since then it is the node.
+    let push = format!("SSL_CERT_FILE=ca.crt ctr -a {socket} -n k8s.io images push --plain-http={}", !tls);
+    host.run(&format!("{push} {address}/web:1 skiff.local/hello:1"));
     registry
 }
 
