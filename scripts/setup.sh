@@ -5,7 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 PATH=$PWD/target/tools/bin:$HOME/.cargo/bin:$PATH:/usr/sbin:/sbin
 
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+  local kept=SKIFF_HOME,KUBECONFIG,HTTPS_PROXY,https_proxy,HTTP_PROXY,http_proxy,NO_PROXY,no_proxy,SSL_CERT_FILE
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env="$kept" "$@"; fi
 }
 
 has() { command -v "$1" >/dev/null; }
