@@ -41,12 +41,20 @@ const ROOTS: &[Root] = &[
     root("io.k8s.api.core.v1.Node", "v1", "nodes"),
     root("io.k8s.api.core.v1.Pod", "v1", "namespaces/default/pods"),
     root("io.k8s.api.core.v1.Secret", "v1", "namespaces/default/secrets"),
+    root("io.k8s.api.core.v1.Service", "v1", "namespaces/default/services"),
     root("io.k8s.api.core.v1.ServiceAccount", "v1", "namespaces/default/serviceaccounts"),
     root("io.k8s.api.events.v1.Event", "events.k8s.io/v1", "namespaces/default/events"),
+    root("io.k8s.api.node.v1.RuntimeClass", "node.k8s.io/v1", "runtimeclasses"),
+    root("io.k8s.api.rbac.v1.ClusterRole", "rbac.authorization.k8s.io/v1", "clusterroles"),
+    root("io.k8s.api.rbac.v1.ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "clusterrolebindings"),
+    root("io.k8s.api.rbac.v1.Role", "rbac.authorization.k8s.io/v1", "namespaces/default/roles"),
+    root("io.k8s.api.rbac.v1.RoleBinding", "rbac.authorization.k8s.io/v1", "namespaces/default/rolebindings"),
+    root("io.k8s.api.authentication.v1.TokenReview", "authentication.k8s.io/v1", "tokenreviews"),
 ];
 
 /// Types that are sent or answered, but never created.
 const OTHERS: &[&str] = &[
+    "io.k8s.api.authentication.v1.TokenRequest",
     "io.k8s.api.autoscaling.v1.Scale",
     "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions",
     "io.k8s.apimachinery.pkg.apis.meta.v1.Status",

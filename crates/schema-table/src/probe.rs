@@ -32,6 +32,7 @@ const DEPENDENT: &[&str] = &[
     "JobSpec.parallelism",
     "JobSpec.podReplacementPolicy",
     "NodeSpec.taints",
+    "ServiceSpec.internalTrafficPolicy",
     "Volume.emptyDir",
 ];
 
@@ -57,8 +58,11 @@ async fn probe_all(table: &mut Table, echo: &Echo, roots: &[Root]) -> Result<()>
             let fields: Vec<_> = fields.collect();
 
             let zeros = fields.iter().filter_map(|(field, row)| Some((*field, plain_zero(&row.shape)?)));
-            let from_zeros = echo.send(root, &path, zeros.collect()).await?;
-            let from_nothing = echo.send(root, &path, json!({})).await?;
+            let echoes = echo.send(root, &path, zeros.collect()).await?.zip(echo.send(root, &path, json!({})).await?);
+            let Some((from_zeros, from_nothing)) = echoes else {
+                eprintln!("{name} is dropped by defaulting, so it has only the facts from OpenAPI");
+                continue;
+            };
             for (field, row) in fields {
                 let (facts, zero) = (&mut row.facts, plain_zero(&row.shape));
                 let always = facts.presence == Presence::Always && from_nothing.get(field).is_some();
@@ -118,7 +122,7 @@ impl Echo {
     }
 
     /// Sends `value` at `path` in an otherwise empty object, and returns what is there after decoding.
-    async fn send(&self, root: &Root, path: &[String], value: Value) -> Result<Value> {
+    async fn send(&self, root: &Root, path: &[String], value: Value) -> Result<Option<Value>> {
         let wrap = |inner, step: &String| if step == "0" { json!([inner]) } else { json!({step: inner}) };
         let mut object = path.iter().rfold(value, wrap);
         object["metadata"] = json!({"name": NAME, "labels": {NAME: "yes"}});
@@ -127,7 +131,7 @@ impl Echo {
         let (_, echoed) = status.message.split_once("denied the request: ").context(status.message.clone())?;
         let pointer: String = path.iter().map(|step| format!("/{step}")).collect();
         let echoed: Value = serde_json::from_str(echoed)?;
-        echoed.pointer(&pointer).cloned().with_context(|| format!("{} lost {pointer}", root.schema))
+        Ok(echoed.pointer(&pointer).cloned())
     }
 
     async fn post(&self, path: &str, body: Value) -> kube::Result<String> {

@@ -1,6 +1,6 @@
 //! The descriptions of built-in types and fields, which come from k8s-openapi.
 
-use k8s_openapi::api::{apps, autoscaling, batch, coordination, core, events};
+use k8s_openapi::api::{apps, authentication, autoscaling, batch, coordination, core, events, node, rbac};
 use k8s_openapi::apimachinery::pkg::apis::meta;
 use schemars::SchemaGenerator;
 use serde_json::Value;
@@ -18,7 +18,9 @@ impl Descriptions {
             apps::v1::DaemonSet,
             apps::v1::Deployment,
             apps::v1::ReplicaSet,
-            autoscaling::v1::Scale,
+            authentication::v1::TokenRequest,
+ authentication::v1::TokenReview,
+ autoscaling::v1::Scale,
             batch::v1::Job,
             coordination::v1::Lease,
             core::v1::Binding,
@@ -28,10 +30,12 @@ impl Descriptions {
             core::v1::Node,
             core::v1::Pod,
             core::v1::Secret,
-            core::v1::ServiceAccount,
+            core::v1::Service,
+ core::v1::ServiceAccount,
             events::v1::Event,
             meta::v1::DeleteOptions,
             meta::v1::Status,
+ node::v1::RuntimeClass, rbac::v1::ClusterRole, rbac::v1::ClusterRoleBinding, rbac::v1::Role, rbac::v1::RoleBinding,
         );
         Descriptions(generator.take_definitions(false).into())
     }
