@@ -3,6 +3,7 @@
 //! Start reading at `pipeline`, which every request for an object goes through, and at `kinds`, which says all that
 //! is particular to each kind.
 
+mod access;
 mod agents;
 mod catalogue;
 pub mod kinds;

@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ApiServer;
 use crate::agents::Agents;
+use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
 
 /// Serve the Kubernetes API
 #[derive(clap::Parser)]
@@ -17,12 +18,15 @@ pub struct Options {
     /// The folder of the store
     #[arg(long)]
     data_dir: PathBuf,
-    /// The folder with ca.crt, and with apiserver and apiserver-client as .crt and .key
+    /// The folder with ca.crt, and with apiserver and apiserver-client as .crt and .key. It gains tokens.key
     #[arg(long)]
     pki_dir: PathBuf,
     /// An address to serve on, beside the sockets inherited through LISTEN_FDS
     #[arg(long)]
     listen: Vec<SocketAddr>,
+    /// The block that Services get their addresses from
+    #[arg(long, value_name = "CIDR", default_value_t = USUAL_SERVICE_ADDRESSES)]
+    service_addresses: ipnet::Ipv4Net,
 }
 
 pub fn main(options: Options) -> Result<()> {
@@ -53,8 +57,9 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
 
     let store =
         Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;
-    let server =
-        ApiServer::start(store.clone(), Clock::System, Random::from_os(), Some(Agents::new(connector))).await?;
+    let tokens = skiff_pki::Signer::open(&options.pki_dir)?;
+    let setup = Setup { tokens, service_addresses: options.service_addresses, agents: Some(Agents::new(connector)) };
+    let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
     let service = server.service();
     for listener in listeners {
         tracing::info!(address = %listener.local_addr()?, revision = %store.revision(), "serving");

@@ -1,22 +1,25 @@
 //! The server with no socket: what it holds, whom it lets in, and which path leads where.
 
+use std::net::Ipv4Addr;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
-use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse, Response};
+use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
+use ipnet::Ipv4Net;
 use skiff_model::{Clock, Random};
-use skiff_pki::Identity;
-use skiff_store::Store;
+use skiff_pki::{Identity, Signer};
+use skiff_store::{Key, Revision, Store};
 
+use crate::access;
 use crate::agents::Agents;
 use crate::catalogue::{discovery, openapi};
 use crate::kinds::Registry;
 use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
+
+pub const USUAL_SERVICE_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
 
 /// A handle on one API server. Clones share it.
 #[derive(Clone)]
@@ -27,31 +30,57 @@ pub struct Parts {
     pub(crate) store: Store,
     pub(crate) clock: Clock,
     pub(crate) random: Random,
+    pub(crate) revision_at_start: Revision,
+    pub(crate) tokens: Signer,
+    pub(crate) service_addresses: Ipv4Net,
     pub(crate) agents: Option<Agents>,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
     pub(crate) namespace_gate: tokio::sync::RwLock<()>,
 }
 
+pub(crate) struct Setup {
+    pub tokens: Signer,
+    pub service_addresses: Ipv4Net,
+    pub agents: Option<Agents>,
+}
+
 impl ApiServer {
     /// A server that cannot call agents, and so serves no logs: for simulations and tests.
     pub async fn in_process(store: Store, clock: Clock, random: Random) -> Result<ApiServer, Status> {
-        ApiServer::start(store, clock, random, None).await
+        let tokens = Signer::generate().map_err(Status::internal)?;
+        ApiServer::start(
+            store,
+            clock,
+            random,
+            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, agents: None },
+        )
+        .await
     }
 
-    pub(crate) async fn start(
-        store: Store,
-        clock: Clock,
-        random: Random,
-        agents: Option<Agents>,
-    ) -> Result<Self, Status> {
-        let (kinds, watches, namespace_gate) = (Registry::builtin(), OpenWatches::default(), Default::default());
-        let server = ApiServer(Arc::new(Parts { kinds, store, clock, random, agents, watches, namespace_gate }));
-        pipeline::create_system_namespaces(&server).await?;
+    pub(crate) async fn start(store: Store, clock: Clock, random: Random, setup: Setup) -> Result<Self, Status> {
+        let server = ApiServer(Arc::new(Parts {
+            kinds: Registry::builtin(),
+            revision_at_start: store.revision(),
+            store,
+            clock,
+            random,
+            tokens: setup.tokens,
+            service_addresses: setup.service_addresses,
+            agents: setup.agents,
+            watches: OpenWatches::default(),
+            namespace_gate: Default::default(),
+        }));
+        pipeline::bootstrap(&server).await?;
         Ok(server)
     }
 
-    /// Answers requests that have an [`Identity`] among their extensions, and refuses all others.
+    /// Another object than the one that a request is about, as it is stored.
+    pub(crate) fn look_up(&self, collection: &str, namespace: &str, name: &str) -> Option<serde_json::Value> {
+        serde_json::from_slice(&self.store.get(&Key::new(collection, namespace, name))?.json).ok()
+    }
+
+    /// Answers requests that have an [`Identity`] among their extensions or a token, and refuses all others.
     pub fn service(&self) -> Router {
         let ok = get(async || "ok");
         Router::new()
@@ -60,12 +89,14 @@ impl ApiServer {
             .route("/readyz", ok)
             .route("/version", get(discovery::version))
             .route("/version/", get(discovery::version))
+            .route("/.well-known/openid-configuration", get(access::tokens::openid_configuration))
+            .route("/openid/v1/jwks", get(access::tokens::public_keys))
             .route("/openapi/v2", get(openapi::v2))
             .route("/openapi/v3", get(openapi::v3_index))
             .route("/openapi/v3/{*group_version}", get(openapi::v3))
             .route("/skiff/bookmarks/{watch}", post(pipeline::watch::request_bookmark))
             .fallback(pipeline::handle)
-            .layer(from_fn(authenticate))
+            .layer(from_fn_with_state(self.clone(), access::authenticate))
             .with_state(self.clone())
     }
 
@@ -80,12 +111,5 @@ impl Deref for ApiServer {
 
     fn deref(&self) -> &Parts {
         &self.0
-    }
-}
-
-async fn authenticate(request: Request, next: Next) -> Response {
-    match request.extensions().get::<Identity>() {
-        Some(_) => next.run(request).await,
-        None => Status::new(401, "Unauthorized", "Unauthorized").into_response(),
     }
 }

@@ -30,7 +30,8 @@ impl Status {
     }
 
     pub(crate) fn forbidden(kind: &Kind, name: &str, why: impl Display) -> Status {
-        Status::new(403, "Forbidden", format!("{} {name:?} is forbidden: {why}", kind.resource())).about(kind, name)
+        let subject = if name.is_empty() { kind.resource() } else { format!("{} {name:?}", kind.resource()) };
+        Status::new(403, "Forbidden", format!("{subject} is forbidden: {why}")).about(kind, name)
     }
 
     pub(crate) fn no_such_path() -> Status {

@@ -12,11 +12,13 @@ mod job;
 mod namespace;
 mod node_health;
 mod replica_set;
+mod root_ca;
 mod service_account;
 mod workload;
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use skiff_control::{Client, Runtime, component};
 use skiff_model::{Clock, Random};
 
@@ -26,18 +28,23 @@ pub struct Options {
     /// How to reach the API server, and as whom
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: PathBuf,
+    /// The certificate by which pods are to know the API server
+    #[arg(long, value_name = "FILE")]
+    pub root_ca: PathBuf,
 }
 
 /// Runs the controllers until the process is told to stop.
 pub fn main(options: Options) -> anyhow::Result<()> {
     component::run(async {
         let client = skiff_control::connect(&options.kubeconfig).await?;
-        match assemble(client, Clock::System, Random::from_os()).run().await {}
+        let root_ca = std::fs::read_to_string(&options.root_ca)
+            .with_context(|| format!("cannot read {}", options.root_ca.display()))?;
+        match assemble(client, Clock::System, Random::from_os(), &root_ca).run().await {}
     })
 }
 
 /// All controllers, ready to [`run`](Runtime::run) against whatever stands behind `client`.
-pub fn assemble(client: Client, clock: Clock, random: Random) -> Runtime {
+pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> Runtime {
     let runtime = Runtime::new("kube-controller-manager", client, clock, random);
     replica_set::start(&runtime);
     deployment::start(&runtime);
@@ -46,6 +53,7 @@ pub fn assemble(client: Client, clock: Clock, random: Random) -> Runtime {
     node_health::start(&runtime);
     eviction::start(&runtime);
     service_account::start(&runtime);
+    root_ca::start(&runtime, root_ca);
     event_expiry::start(&runtime);
 
     let inventory = inventory::Inventory::start(&runtime);

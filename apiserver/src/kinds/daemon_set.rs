@@ -19,9 +19,7 @@ pub fn kind() -> Kind {
             Column::integer("Up-to-date", "/status/updatedNumberScheduled"),
             Column::integer("Available", "/status/numberAvailable"),
             Column::computed("Node Selector", |set, _| {
-                template::selector_cell(
-                    json!({"matchLabels": set["spec"]["template"]["spec"].get("nodeSelector").unwrap_or(&json!({}))}),
-                )
+                template::labels_cell(&set["spec"]["template"]["spec"]["nodeSelector"])
             }),
         ]),
         rules: Rules {

@@ -22,11 +22,7 @@ pub fn core_kind() -> Kind {
     let source = Selectable::at("source", "/source/component");
     let mut kind = either("", "involvedObject", [source, Selectable::new("reportingComponent")]);
     // Older clients name events after objects whose names are not DNS names.
-    kind.rules.name = |name| {
-        Vec::from_iter(
-            (name.contains(['/', '%']) || name == "." || name == "..").then(|| "must be one segment of a path".into()),
-        )
-    };
+    kind.rules.name = crate::validation::path_segment;
     kind
 }
 

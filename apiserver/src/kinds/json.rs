@@ -36,6 +36,18 @@ pub fn fill(object: &mut Value, name: &str, value: impl Into<Value>) {
     }
 }
 
+pub fn remove(object: &mut Value, name: &str) -> Option<Value> {
+    object.as_object_mut()?.remove(name)
+}
+
+/// Adds to a list, which need not exist yet.
+pub fn push(object: &mut Value, list: &str, item: Value) {
+    match &mut object[list] {
+        Value::Array(items) => items.push(item),
+        unset => *unset = vec![item].into(),
+    }
+}
+
 /// Keeps a field and the list that has succeeded it, such as `podIP` and `podIPs`, in step. The field wins.
 /// `key` is where an item holds the value, unless it is the value itself.
 pub fn mirror_first(object: &mut Value, single: &str, list: &str, key: Option<&str>) {

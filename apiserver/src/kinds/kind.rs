@@ -9,6 +9,8 @@ use skiff_schema::{Extent, Struct, builtin, canonicalize};
 use skiff_store::Object;
 
 use super::{Check, Column, Subresource, text};
+use crate::ApiServer;
+use crate::pipeline::allocate::Slot;
 use crate::status::{Result, Status};
 
 pub struct Kind {
@@ -43,7 +45,13 @@ pub struct Rules {
     pub defaults: fn(&mut Value),
     /// Makes the server's own changes, given the old object if this is an update.
     pub prepare: fn(&mut Value, Option<&Value>),
+    /// Completes a new object from other objects, or says why it is refused.
+    pub admit: fn(&ApiServer, &mut Value) -> std::result::Result<(), String>,
     pub validate: fn(&Check, Option<&Value>),
+    /// The fields whose values come from a pool.
+    pub slots: fn(&Value) -> Vec<Slot>,
+    /// Set if objects are not stored, but answered at once.
+    pub answer: Option<Answerer>,
     /// What the client should know about a valid object: above all, the fields that nothing acts on.
     pub warnings: fn(&Value) -> Vec<String>,
     /// JSON pointers to the parts whose change starts a new `metadata.generation`. None, and there is no generation.
@@ -53,6 +61,9 @@ pub struct Rules {
     pub put_needs_version: bool,
     pub deletion: Deletion,
 }
+
+/// Fills in the status of a question.
+pub type Answerer = fn(&ApiServer, &mut Value) -> Result<()>;
 
 pub struct Deletion {
     /// In seconds, given what the client asked for.
@@ -88,7 +99,10 @@ impl Rules {
         name: names::dns_subdomain,
         defaults: |_| {},
         prepare: |_, _| {},
+        admit: |_, _| Ok(()),
         validate: |_, _| {},
+        slots: |_| Vec::new(),
+        answer: None,
         warnings: |_| Vec::new(),
         generation_counts: &[],
         created_with_status: false,

@@ -13,16 +13,22 @@ mod lease;
 mod namespace;
 mod node;
 mod pod;
+mod pod_admission;
+mod pod_changes;
 mod pod_columns;
+mod rbac;
 mod registry;
 mod replica_set;
+mod runtime_class;
 mod secret;
+mod service;
 mod service_account;
 mod subresource;
 mod template;
+mod token;
 
-pub(crate) use json::{fill, items, spell, text, time};
-pub use kind::{Deletion, Kind, Rules, Selectable};
+pub(crate) use json::{count, fill, items, remove, spell, text, time};
+pub use kind::{Answerer, Deletion, Kind, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub use registry::{Kinds, Registry};
 pub use subresource::Subresource;
@@ -31,7 +37,7 @@ pub use crate::output::table::Column;
 pub use crate::validation::Check;
 
 fn builtin() -> Vec<Kind> {
-    vec![
+    let mut kinds = vec![
         config_map::kind(),
         event::core_kind(),
         namespace::kind(),
@@ -39,6 +45,7 @@ fn builtin() -> Vec<Kind> {
         pod::kind(),
         secret::kind(),
         service_account::kind(),
+        service::kind(),
         controller_revision::kind(),
         daemon_set::kind(),
         deployment::kind(),
@@ -46,5 +53,9 @@ fn builtin() -> Vec<Kind> {
         event::kind(),
         job::kind(),
         lease::kind(),
-    ]
+        runtime_class::kind(),
+        token::review_kind(),
+    ];
+    kinds.extend(rbac::kinds());
+    kinds
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use skiff_model::Quantity;
 
-use super::json::{count, fill, items, items_mut, mirror_first, text};
+use super::json::{count, fill, items, items_mut, mirror_first, push, text};
 use super::template::{self, CONTAINER_LISTS};
-use super::{Check, Deletion, Kind, Rules, Selectable, Subresource, pod_columns};
+use super::{Check, Deletion, Kind, Rules, Selectable, Subresource, pod_admission, pod_changes, pod_columns};
 use crate::validation;
 
 /// How long a pod stays on a node that is lost, unless it says otherwise.
@@ -24,7 +24,13 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["po".into()],
         categories: vec!["all".into()],
-        subresources: vec![Subresource::Binding, Subresource::Log, Subresource::Status],
+        subresources: vec![
+            Subresource::Binding,
+            Subresource::EphemeralContainers,
+            Subresource::Log,
+            Subresource::Resize,
+            Subresource::Status,
+        ],
         columns: pod_columns::all(),
         selectable: Selectable::metadata_and(
             selectable.map(Selectable::new).into_iter().chain([Selectable::new("spec.hostNetwork").or("false")]),
@@ -32,6 +38,7 @@ pub fn kind() -> Kind {
         rules: Rules {
             defaults,
             prepare,
+            admit: pod_admission::admit,
             validate,
             warnings: |pod| template::pod_spec_warnings(&pod["spec"], "spec"),
             generation_counts: &["/spec"],
@@ -70,19 +77,19 @@ fn prepare(pod: &mut Value, old: Option<&Value>) {
         let covers =
             |own: &Value| ["", key].contains(&text(&own["key"])) && ["", "NoExecute"].contains(&text(&own["effect"]));
         if !items(&spec["tolerations"]).iter().any(covers) {
-            fill(spec, "tolerations", json!([]));
-            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS});
-            spec["tolerations"].as_array_mut().into_iter().for_each(|all| all.push(toleration.clone()));
+            push(
+                spec,
+                "tolerations",
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS}),
+            );
         }
     }
     if old.is_none() {
-        fill(spec, "serviceAccountName", "default");
-        fill(spec, "serviceAccount", "default");
         pod["status"] = json!({"phase": "Pending", "qosClass": quality_of_service(&pod["spec"])});
     }
 }
 
-fn quality_of_service(spec: &Value) -> &'static str {
+pub fn quality_of_service(spec: &Value) -> &'static str {
     let containers = items(&spec["containers"]).iter().chain(items(&spec["initContainers"]));
     let amounts = containers.flat_map(|container| {
         let amount = |side: &str, resource: &str| {
@@ -107,7 +114,7 @@ fn validate(pod: &Check, old: Option<&Value>) {
     let spec = pod.at("spec");
     match old {
         Some(old) if old["spec"] == *spec.value => return,
-        Some(old) => validate_update(&spec, &old["spec"]),
+        Some(old) => pod_changes::validate_update(&spec, &old["spec"]),
         None if spec.at("ephemeralContainers").is_set() => {
             spec.at("ephemeralContainers").forbidden("cannot be set on create")
         }
@@ -120,36 +127,6 @@ fn validate(pod: &Check, old: Option<&Value>) {
         .filter(|container| container.at("image").text().trim() != container.at("image").text())
     {
         image.at("image").invalid("must not have leading or trailing whitespace");
-    }
-}
-
-/// Little of a pod can change once it exists.
-fn validate_update(spec: &Check, old: &Value) {
-    let deadline = spec.at("activeDeadlineSeconds");
-    if old["activeDeadlineSeconds"].as_i64().is_some_and(|old| !deadline.is_set() || deadline.count() > old) {
-        deadline.invalid("must be less than or equal to previous value");
-    }
-    let identity = |toleration: &Value| ["key", "operator", "value", "effect"].map(|name| toleration[name].clone());
-    let kept: std::collections::HashSet<_> = items(&spec.value["tolerations"]).iter().map(identity).collect();
-    if !items(&old["tolerations"]).iter().all(|toleration| kept.contains(&identity(toleration))) {
-        spec.at("tolerations").forbidden("existing toleration can not be modified except its tolerationSeconds");
-    }
-    if !items(&spec.value["schedulingGates"]).iter().all(|gate| items(&old["schedulingGates"]).contains(gate)) {
-        spec.at("schedulingGates").forbidden("only deletion is allowed");
-    }
-    let fixed_part = |spec: &Value| {
-        let mut fixed = spec.clone();
-        ["activeDeadlineSeconds", "tolerations", "schedulingGates"].iter().for_each(|name| fixed[name] = Value::Null);
-        for list in CONTAINER_LISTS {
-            items_mut(&mut fixed, list).iter_mut().for_each(|container| container["image"] = Value::Null);
-        }
-        fixed
-    };
-    if fixed_part(spec.value) != fixed_part(old) {
-        spec.forbidden(
-            "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,\
-             `spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations)",
-        );
     }
 }
 

@@ -29,15 +29,51 @@ fn is_serving(container: &Value) -> bool {
     container["ready"] == true && container["state"].get("running").is_some()
 }
 
+/// Init containers that keep running beside the others.
+fn sidecars(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["spec"]["initContainers"]).iter().filter(|container| container["restartPolicy"] == "Always")
+}
+
+fn is_sidecar(pod: &Value, status: &Value) -> bool {
+    sidecars(pod).any(|sidecar| sidecar["name"] == status["name"])
+}
+
+/// The statuses of the sidecars and the main containers.
+fn lasting(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["status"]["initContainerStatuses"])
+        .iter()
+        .filter(|status| is_sidecar(pod, status))
+        .chain(containers(pod))
+}
+
+/// The first init container that holds up the pod, and how many are through.
+fn initializing(pod: &Value) -> Option<(usize, &Value)> {
+    let is_through = |status: &Value| {
+        status["state"]["terminated"]["exitCode"] == 0 || (is_sidecar(pod, status) && status["started"] == true)
+    };
+    let mut statuses = items(&pod["status"]["initContainerStatuses"]).iter().enumerate();
+    statuses.find(|(_, status)| !is_through(status)).filter(|_| !holds(pod, "Initialized"))
+}
+
 fn ready(pod: &Value, _: Timestamp) -> Value {
-    let ready = containers(pod).iter().filter(|container| is_serving(container)).count();
-    format!("{ready}/{}", items(&pod["spec"]["containers"]).len()).into()
+    let ready = lasting(pod).filter(|container| is_serving(container)).count();
+    format!("{ready}/{}", items(&pod["spec"]["containers"]).len() + sidecars(pod).count()).into()
 }
 
 fn status(pod: &Value) -> String {
     let (phase, reason) = (text(&pod["status"]["phase"]), pod["status"]["reason"].as_str());
     if pod["metadata"].get("deletionTimestamp").is_some() && !matches!(phase, "Succeeded" | "Failed") {
         return if reason == Some("NodeLost") { "Unknown" } else { "Terminating" }.into();
+    }
+    if let Some((through, current)) = initializing(pod) {
+        let why = why_not_running(current).filter(|why| why != "PodInitializing");
+        return format!(
+            "Init:{}",
+            why.unwrap_or_else(|| format!("{through}/{}", items(&pod["spec"]["initContainers"]).len()))
+        );
+    }
+    if pod["spec"].get("schedulingGates").is_some() {
+        return "SchedulingGated".into();
     }
     match containers(pod).iter().find_map(why_not_running) {
         // One container's success says little while another still runs.
@@ -57,12 +93,14 @@ fn why_not_running(container: &Value) -> Option<String> {
 }
 
 fn restarts(pod: &Value, now: Timestamp) -> Value {
-    let total: i64 = containers(pod).iter().map(|container| count(&container["restartCount"])).sum();
+    let counted: Vec<_> = match initializing(pod) {
+        Some(_) => items(&pod["status"]["initContainerStatuses"]).iter().collect(),
+        None => lasting(pod).collect(),
+    };
+    let total: i64 = counted.iter().map(|container| count(&container["restartCount"])).sum();
     // Canonical times sort as text.
-    let latest = containers(pod)
-        .iter()
-        .filter_map(|container| container["lastState"]["terminated"]["finishedAt"].as_str())
-        .max();
+    let latest =
+        counted.iter().filter_map(|container| container["lastState"]["terminated"]["finishedAt"].as_str()).max();
     match latest {
         Some(latest) if total > 0 => format!("{total} ({} ago)", age(&latest.into(), now)).into(),
         _ => total.to_string().into(),

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::config_map::{data_column, decoded_length, validate_data};
-use super::{Check, Column, Kind, Rules, Selectable, text};
+use super::{Check, Column, Kind, Rules, Selectable, remove, text};
 
 pub fn kind() -> Kind {
     Kind {
@@ -17,7 +17,7 @@ pub fn kind() -> Kind {
 
 /// `stringData` is a way to write `data`, and is never stored.
 fn defaults(secret: &mut Value) {
-    if let Some(Value::Object(entries)) = secret.as_object_mut().and_then(|fields| fields.remove("stringData")) {
+    if let Some(Value::Object(entries)) = remove(secret, "stringData") {
         for (key, value) in entries {
             secret["data"][key] = BASE64_STANDARD.encode(text(&value)).into();
         }

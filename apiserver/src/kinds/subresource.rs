@@ -1,37 +1,53 @@
-//! The paths below an object, and the two kinds that exist only as their bodies.
+//! The paths below an object, and two kinds that exist only as their bodies.
 
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Check, Column, Kind, Rules};
+use super::{Check, Column, Kind, Rules, pod_changes, token};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subresource {
     Binding,
+    EphemeralContainers,
     Finalize,
     Log,
+    Resize,
     Scale,
     Status,
+    Token,
+}
+
+/// A part of the spec that only its own subresource can change.
+pub struct Part {
+    /// Copies it into the first spec from the second.
+    pub take: fn(&mut Value, &Value),
+    /// Takes the place of the kind's own rule.
+    pub validate: fn(&Check, Option<&Value>),
 }
 
 impl Subresource {
     pub fn name(self) -> &'static str {
         match self {
             Subresource::Binding => "binding",
+            Subresource::EphemeralContainers => "ephemeralcontainers",
             Subresource::Finalize => "finalize",
             Subresource::Log => "log",
+            Subresource::Resize => "resize",
             Subresource::Scale => "scale",
             Subresource::Status => "status",
+            Subresource::Token => "token",
         }
     }
 
     pub fn verbs(self) -> &'static [&'static str] {
         match self {
-            Subresource::Binding => &["create"],
+            Subresource::Binding | Subresource::Token => &["create"],
             Subresource::Finalize => &["update"],
             Subresource::Log => &["get"],
-            Subresource::Scale | Subresource::Status => &["get", "patch", "update"],
+            Subresource::EphemeralContainers | Subresource::Resize | Subresource::Scale | Subresource::Status => {
+                &["get", "patch", "update"]
+            }
         }
     }
 
@@ -40,7 +56,19 @@ impl Subresource {
         match self {
             Subresource::Binding => Some(&BINDING),
             Subresource::Scale => Some(&SCALE),
-            Subresource::Finalize | Subresource::Log | Subresource::Status => None,
+            Subresource::Token => Some(&token::REQUEST),
+            _ => None,
+        }
+    }
+
+    pub fn part(self) -> Option<Part> {
+        use pod_changes::*;
+        match self {
+            Subresource::EphemeralContainers => {
+                Some(Part { take: take_ephemeral_containers, validate: validate_ephemeral_containers })
+            }
+            Subresource::Resize => Some(Part { take: take_resources, validate: validate_resize }),
+            _ => None,
         }
     }
 }

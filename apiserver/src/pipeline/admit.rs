@@ -1,10 +1,12 @@
-//! The step *admit*: rules that look at other objects than the one being written.
+//! The steps *authorize* and *admit*: rules that look at other objects than the one being written.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use skiff_store::Key;
 
 use super::Call;
+use crate::access::rbac::{self, Action};
+use crate::kinds::text;
 use crate::status::{Result, Status};
 
 #[derive(Deserialize)]
@@ -19,8 +21,44 @@ struct Metadata {
 }
 
 impl Call<'_> {
-    /// An object may be created only in a namespace that exists, and is not being deleted.
-    pub(super) fn admit(&self, name: &str) -> Result<()> {
+    pub(super) fn authorize(&self, verb: &str) -> Result<()> {
+        let Some(who) = self.who.as_ref().filter(|who| !rbac::may_do_anything(who)) else { return Ok(()) };
+        let (target, kind) = (&self.target, &self.target.kind);
+        let resource =
+            target.subresource.map_or(kind.plural.clone(), |part| format!("{}/{}", kind.plural, part.name()));
+        // A list of one name is about that object, and a namespace is inside itself.
+        let selection =
+            crate::request::selection(target, &self.query).ok().filter(|_| verb == "list" || verb == "watch");
+        let name = selection.as_ref().and_then(|selection| selection.name()).unwrap_or(target.name());
+        let namespace = if kind.collection == "namespaces" {
+            target.name()
+        } else {
+            target.namespace.as_deref().unwrap_or_default()
+        };
+        let action = Action { verb, group: &kind.group, resource: &resource, namespace, name };
+        if rbac::allows(self.server, who, action) {
+            return Ok(());
+        }
+        Err(Status::forbidden(kind, name, format!("User {:?} cannot {action}", who.name)))
+    }
+
+    pub(super) fn admit_grant(&self, object: &Value) -> Result<()> {
+        let kind = &self.target.kind;
+        let Some(who) = self.who.as_ref().filter(|who| kind.group == rbac::GROUP && !rbac::may_do_anything(who)) else {
+            return Ok(());
+        };
+        let outcome = rbac::check_grant(self.server, who, &kind.plural, object);
+        outcome.map_err(|why| Status::forbidden(kind, text(&object["metadata"]["name"]), why))
+    }
+
+    pub(super) fn admit_new(&self, object: &mut Value, name: &str) -> Result<()> {
+        self.admit_into_namespace(name)?;
+        (self.target.kind.rules.admit)(self.server, object)
+            .map_err(|why| Status::forbidden(&self.target.kind, name, why))
+    }
+
+    /// The namespace must exist, and not be being deleted.
+    fn admit_into_namespace(&self, name: &str) -> Result<()> {
         let Some(namespace) = &self.target.namespace else { return Ok(()) };
         let Some(stored) = self.server.store.get(&Key::new("namespaces", "", namespace)) else {
             return Err(Status::not_found(&*self.server.kinds.snapshot().core("namespaces")?, namespace));

@@ -2,23 +2,16 @@
 
 use axum::response::Response;
 use serde_json::{Value, json};
-use skiff_schema::Extent;
 
 use super::Call;
-use super::edit::Edit;
+
 use crate::kinds::{items, spell, text};
-use crate::request::body;
+
 use crate::status::{Result, Status};
 
 impl Call<'_> {
     pub(super) async fn bind(&mut self, bytes: &[u8]) -> Result<Response> {
-        let options = self.write_options(&Edit::Create(Value::Null))?;
-        let document = body::decode(bytes, body::media_type(&self.headers), &self.target.body_kind().schema)?;
-        let mut binding = document.value;
-        self.conform(&mut binding, Extent::Whole, &document.duplicates, options.unknown_fields)?;
-        self.locate(&mut binding)?;
-        let kind = self.target.body_kind();
-        kind.check(&binding, |binding| (kind.rules.validate)(binding, None))?;
+        let (binding, dry_run) = self.decode_unstored(bytes)?;
         loop {
             let old = self.current()?;
             let (name, pod) = (self.target.name(), &old.object);
@@ -31,7 +24,7 @@ impl Call<'_> {
                 return Err(self.conflict(format!("pod {name} is already assigned to node {node}")));
             }
             let bound = bound(pod.clone(), &binding, &spell(self.now));
-            if self.replace(&old, bound, options.dry_run).await?.is_some() {
+            if self.swap(Some(&old), bound, dry_run).await?.is_some() {
                 return Ok(self.format.status(&Status::success().with("code", 201)));
             }
         }

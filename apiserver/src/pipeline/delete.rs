@@ -93,7 +93,7 @@ impl Call<'_> {
             let mut new = old.object.clone();
             self.set_finalizers(&mut new, options);
             mark(&mut new, &kind, options["gracePeriodSeconds"].as_i64(), self.now);
-            if let Some(answer) = self.replace(&old, new, !items(&options["dryRun"]).is_empty()).await? {
+            if let Some(answer) = self.swap(Some(&old), new, !items(&options["dryRun"]).is_empty()).await? {
                 return Ok(answer);
             }
         }

@@ -45,6 +45,20 @@ impl Call<'_> {
         Ok((edit(document.value), document.duplicates))
     }
 
+    /// A valid body that is not itself stored, such as a Binding; and whether this is a dry run.
+    pub(super) fn decode_unstored(&mut self, bytes: &[u8]) -> Result<(Value, bool)> {
+        let options = self.write_options(&Edit::Create(Value::Null))?;
+        let mut document = body::decode(bytes, body::media_type(&self.headers), &self.target.body_kind().schema)?;
+        let object = &mut document.value;
+        self.conform(object, Extent::Whole, &document.duplicates, options.unknown_fields)?;
+        self.target.name.iter().for_each(|name| fill(&mut object["metadata"], "name", name.as_str()));
+        self.locate(object)?;
+        let kind = self.target.body_kind();
+        (kind.rules.defaults)(object);
+        kind.check(object, |object| (kind.rules.validate)(object, None))?;
+        Ok((document.value, options.dry_run))
+    }
+
     /// The whole object as `edit` would have it, with defaults and `managedFields`.
     pub(super) fn edited(
         &mut self,
@@ -117,7 +131,7 @@ impl Call<'_> {
     }
 
     /// Brings `object` to its canonical form, and deals with the fields that don't belong as the client asked.
-    pub(super) fn conform(
+    fn conform(
         &mut self,
         object: &mut Value,
         extent: Extent,
@@ -153,7 +167,7 @@ impl Call<'_> {
     }
 
     /// Makes sure that the object is the one that the path names.
-    pub(super) fn locate(&self, object: &mut Value) -> Result<()> {
+    fn locate(&self, object: &mut Value) -> Result<()> {
         let Some(metadata) = object["metadata"].as_object_mut() else { return Ok(()) };
         let (name, in_path) = (metadata.get("name").map_or("", text_of), self.target.name());
         if self.target.name.is_some() && name != in_path {

@@ -1,11 +1,13 @@
 //! The one way that every request for an object goes, whatever its kind.
 //!
 //! ```text
-//! authenticate → decode → default → own → prepare → validate → admit → store → fan out
+//! authenticate → authorize → decode → default → own → prepare → admit → validate → allocate → store → fan out
 //! ```
 
 mod admit;
+pub mod allocate;
 mod binding;
+mod bootstrap;
 mod delete;
 mod edit;
 mod json_patch;
@@ -21,18 +23,19 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+pub use bootstrap::bootstrap;
 use bytes::Bytes;
-use edit::Edit;
 pub use edit::PATCH_TYPES;
 use http::header::WARNING;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::Value;
 use skiff_model::Timestamp;
+use skiff_pki::Identity;
 use skiff_store::{Object, Revision};
 
 use crate::ApiServer;
 use crate::catalogue::discovery;
-use crate::kinds::{SYSTEM_NAMESPACES, Subresource};
+use crate::kinds::Subresource;
 use crate::output::Format;
 use crate::request::{Query, Route, Target, body};
 use crate::status::{Result, Status};
@@ -43,6 +46,8 @@ const MOST_WARNINGS: usize = 32;
 /// One request on its way through.
 struct Call<'a> {
     server: &'a ApiServer,
+    /// `None` for the server itself.
+    who: Option<Identity>,
     target: Target,
     query: Query,
     headers: HeaderMap,
@@ -61,7 +66,7 @@ enum Answer {
 }
 
 pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let kinds = server.kinds.snapshot();
     let target = match Route::parse(head.uri.path(), &kinds)? {
         Route::Objects(target) => target,
@@ -73,29 +78,27 @@ pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result
         Some(Subresource::Log) => Format::default(),
         _ => Format::negotiate(&head.headers, &query)?,
     };
-    let mut call = Call { query, headers: head.headers, format, ..Call::new(&server, target) };
+    let mut call =
+        Call { who: head.extensions.remove(), query, headers: head.headers, format, ..Call::new(&server, target) };
     let mut response = call.dispatch(&head.method, body).await.unwrap_or_else(|status| format.status(&status));
     call.add_headers(&head.method, response.headers_mut());
     Ok(response.into_response())
 }
 
-pub async fn create_system_namespaces(server: &ApiServer) -> Result<()> {
-    let kind = server.kinds.snapshot().core("namespaces")?;
-    let create = async |name| {
-        let mut call = Call::new(server, Target { kind: kind.clone(), namespace: None, name: None, subresource: None });
-        call.headers.insert(http::header::USER_AGENT, HeaderValue::from_static("skiff-apiserver"));
-        match call.write(Edit::Create(json!({"metadata": {"name": name}})), Vec::new()).await {
-            Err(status) if !status.is("AlreadyExists") => Err(status),
-            _ => Ok(()),
-        }
-    };
-    futures::future::try_join_all(SYSTEM_NAMESPACES.map(create)).await.map(drop)
-}
-
 impl Call<'_> {
     fn new(server: &ApiServer, target: Target) -> Call<'_> {
         let (query, headers, format) = Default::default();
-        Call { server, target, query, headers, format, now: server.clock.now(), warnings: Vec::new(), written: None }
+        Call {
+            server,
+            who: None,
+            target,
+            query,
+            headers,
+            format,
+            now: server.clock.now(),
+            warnings: Vec::new(),
+            written: None,
+        }
     }
 
     async fn dispatch(&mut self, method: &Method, body: Body) -> Result<Response> {
@@ -115,11 +118,13 @@ impl Call<'_> {
         if !subresource.map_or(kind.verbs, Subresource::verbs).contains(&verb) {
             return Err(Status::method_not_allowed());
         }
+        self.authorize(verb)?;
         let subresource = *subresource;
         let body: Bytes = if *method == Method::GET { Bytes::new() } else { body::read(body).await? };
         match (verb, subresource) {
             (_, Some(Subresource::Log)) => self.log().await,
             (_, Some(Subresource::Binding)) => self.bind(&body).await,
+            ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer),
             ("get", _) => self.get(),
             ("list", _) => self.list(),
             ("watch", _) => self.watch(),
@@ -131,6 +136,13 @@ impl Call<'_> {
                 Ok(self.answer(code, answer))
             }
         }
+    }
+
+    /// For a kind whose objects are questions.
+    fn ask(&mut self, body: &[u8], answer: crate::kinds::Answerer) -> Result<Response> {
+        let (mut question, _) = self.decode_unstored(body)?;
+        answer(self.server, &mut question)?;
+        Ok(self.answer(StatusCode::CREATED, Answer::Unstored(question)))
     }
 
     /// The target as it is stored.

@@ -1,8 +1,9 @@
-//! `status`, `scale` and `finalize` are views: each shows an object its own way, and lets a write reach a part of it.
+//! `status`, `scale` and their like are views: each shows an object its own way, and lets a write reach a part of it.
 
 use serde_json::{Value, json};
 use skiff_model::LabelSelector;
 
+use super::write::take_metadata;
 use crate::kinds::{Kind, Subresource};
 use crate::request::Target;
 use crate::status::Result;
@@ -59,6 +60,15 @@ impl Target {
 
     /// Undoes the changes that this path may not make.
     pub(super) fn confine(&self, mut new: Value, old: Option<&Value>) -> Value {
+        if let Some((part, old)) = self.subresource.and_then(Subresource::part).zip(old) {
+            let mut confined = old.clone();
+            (part.take)(&mut confined["spec"], &new["spec"]);
+            for name in ["managedFields", "resourceVersion", "uid"] {
+                take_metadata(&mut confined, name);
+                take_metadata(&mut new, name).into_iter().for_each(|value| confined["metadata"][name] = value);
+            }
+            return confined;
+        }
         match (self.out_of_reach(), old) {
             (Some(part), Some(old)) => new[part] = old[part].clone(),
             (Some(part), None) if !self.kind.rules.created_with_status => new[part] = self.kind.blank[part].clone(),

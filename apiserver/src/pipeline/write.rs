@@ -7,7 +7,7 @@ use skiff_store::{Key, Revision};
 use super::edit::Edit;
 use super::options::WriteOptions;
 use super::{Answer, Call, delete};
-use crate::kinds::{Subresource, spell, text};
+use crate::kinds::{Subresource, remove, spell, text};
 use crate::request::body::LARGEST;
 use crate::status::{Result, Status};
 use crate::validation::{self, Check};
@@ -44,6 +44,7 @@ impl Call<'_> {
                     }
                 }
                 Err(_) if may_create && self.target.subresource.is_none() => {
+                    self.authorize("create")?;
                     let mut new = self.edited(edit.clone(), &duplicates, None, &options)?;
                     take_metadata(&mut new, "resourceVersion");
                     if let Some(uid) = take_metadata(&mut new, "uid") {
@@ -78,14 +79,14 @@ impl Call<'_> {
         let name = text(&new["metadata"]["name"]).to_owned();
 
         let _gate = self.server.namespace_gate.read().await;
-        self.admit(&name)?;
+        self.admit_new(&mut new, &name)?;
         self.validate(&new, None)?;
         let taken = || Status::already_exists(&kind, &name);
         let key = self.target.key(&name);
         if self.server.store.get(&key).is_some() {
             return Err(taken());
         }
-        self.commit(key, None, new, options.dry_run).await?.ok_or_else(taken)
+        self.swap(None, new, options.dry_run).await?.ok_or_else(taken)
     }
 
     fn free_name(&self, prefix: &str) -> String {
@@ -132,14 +133,14 @@ impl Call<'_> {
                 None => drop(take_metadata(&mut new, name)),
             }
         }
-        if matches!(self.target.subresource, None | Some(Subresource::Scale)) {
+        if !matches!(self.target.subresource, Some(Subresource::Status | Subresource::Finalize)) {
             (kind.rules.prepare)(&mut new, Some(&old.object));
             if kind.rules.generation_counts.iter().any(|part| new.pointer(part) != old.object.pointer(part)) {
                 next_generation(&mut new);
             }
         }
         self.validate(&new, Some(&old.object))?;
-        self.replace(&old, new, options.dry_run).await
+        self.swap(Some(&old), new, options.dry_run).await
     }
 
     fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<()> {
@@ -151,9 +152,12 @@ impl Call<'_> {
                 validation::status(&new.at("status"));
             } else {
                 validation::choices(new, &kind.schema);
-                (kind.rules.validate)(new, old);
+                self.target.subresource.and_then(Subresource::part).map_or(kind.rules.validate, |part| part.validate)(
+                    new, old,
+                );
             }
         })?;
+        self.admit_grant(new)?;
         if self.target.subresource.is_none() && old.is_none_or(|old| old["spec"] != new["spec"]) {
             self.warnings.extend((kind.rules.warnings)(new));
         }
@@ -166,8 +170,24 @@ impl Call<'_> {
 
     /// Stores `new` over `old`, or removes the object if nothing holds its deletion any more.
     /// `None` if another writer came between.
-    pub(super) async fn replace(&mut self, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
+    pub(super) async fn swap(
+        &mut self,
+        old: Option<&Current>,
+        mut new: Value,
+        dry_run: bool,
+    ) -> Result<Option<Answer>> {
         let key = self.target.key(text(&new["metadata"]["name"]));
+        let mut claims = old.map(|old| self.claims_of(&old.object)).unwrap_or_default();
+        let outcome = match (self.allocate(&mut new, &mut claims, dry_run).await, old) {
+            (Err(refusal), _) => Err(refusal),
+            (Ok(()), Some(old)) => self.replace(key.clone(), old, new, dry_run).await,
+            (Ok(()), None) => self.commit(key.clone(), None, new, dry_run).await,
+        };
+        self.release(&key, claims).await;
+        outcome
+    }
+
+    async fn replace(&mut self, key: Key, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
         let revision = match delete::is_due(&self.target.kind, &new) {
             false if new != old.object && !dry_run => return self.commit(key, Some(old.revision), new, false).await,
             true if !dry_run => match self.settle(self.server.store.remove(key, old.revision).await)? {
@@ -240,5 +260,5 @@ pub fn next_generation(object: &mut Value) {
 }
 
 pub fn take_metadata(object: &mut Value, name: &str) -> Option<Value> {
-    object.get_mut("metadata")?.as_object_mut()?.remove(name)
+    remove(object.get_mut("metadata")?, name)
 }

@@ -35,12 +35,35 @@ pub fn container(container: &Check, volumes: &HashSet<&str>) {
         probe(&container.at(name), name == "readinessProbe");
     }
     ["postStart", "preStop"].iter().for_each(|hook| handler(&container.at("lifecycle").at(hook)));
-    identities(&container.at("securityContext"));
+    security_context(&container.at("securityContext"));
 }
 
-/// The users and groups of a pod's or a container's security context.
-pub fn identities(context: &Check) {
+/// A pod's or a container's.
+pub fn security_context(context: &Check) {
     ["runAsUser", "runAsGroup", "fsGroup"].iter().for_each(|name| context.at(name).between(0, i32::MAX.into()));
+    context.at("supplementalGroups").items().for_each(|group| group.between(0, i32::MAX.into()));
+    if context.value["allowPrivilegeEscalation"] == false && context.value["privileged"] == true {
+        context
+            .at("allowPrivilegeEscalation")
+            .invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
+    }
+    let seccomp = context.at("seccompProfile");
+    if seccomp.is_set() && seccomp.at("type").required().text() == "Localhost" {
+        seccomp.at("localhostProfile").required().follows(inner_path);
+    }
+    context.at("sysctls").unique_by("name");
+    for sysctl in context.at("sysctls").items() {
+        sysctl.at("name").required().follows(|name| {
+            let is_word = |word: &str| {
+                !word.is_empty()
+                    && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
+            };
+            broken([(
+                name.split(['.', '/']).all(is_word),
+                "must be words of lower-case letters, digits, '-' and '_', with '.' or '/' between",
+            )])
+        });
+    }
 }
 
 fn ports(ports: &Check) {
@@ -55,7 +78,7 @@ fn ports(ports: &Check) {
     }
 }
 
-fn port_name(name: &str) -> Vec<String> {
+pub fn port_name(name: &str) -> Vec<String> {
     let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     broken([
         (name.len() <= 15, "must be no more than 15 characters"),
@@ -86,14 +109,31 @@ fn variable(variable: &Check) {
         reference.at("name").required().follows(names::dns_subdomain);
         reference.at("key").required().follows(config_key);
     }
+    downward_reference(&from, &POD_FIELDS);
+}
+
+/// The `fieldRef` or `resourceFieldRef` of a variable or a file. Single labels and annotations are always allowed.
+pub fn downward_reference(from: &Check, fields: &[&str]) {
     let field = from.at("fieldRef");
     let path = field.at("fieldPath");
-    let key = ["metadata.labels['", "metadata.annotations['"]
-        .iter()
-        .find_map(|map| path.text().strip_prefix(map)?.strip_suffix("']"));
-    if field.is_set() && key.is_none() {
-        path.required().one_of(&POD_FIELDS);
+    let is_entry = |map: &&str| path.text().starts_with(map) && path.text().ends_with("']");
+    if field.is_set() && !["metadata.labels['", "metadata.annotations['"].iter().any(is_entry) {
+        path.required().one_of(fields);
     }
+    let reference = from.at("resourceFieldRef");
+    if reference.is_set() {
+        reference.at("resource").required().follows(|name| {
+            let resource = name.strip_prefix("limits.").or(name.strip_prefix("requests."));
+            broken([(
+                resource.is_some_and(is_standard_resource),
+                "must be the limits or requests of a standard resource, as in limits.cpu",
+            )])
+        });
+    }
+}
+
+fn is_standard_resource(name: &str) -> bool {
+    ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-")
 }
 
 fn mounts(mounts: &Check, volumes: &HashSet<&str>) {
@@ -107,20 +147,28 @@ fn mounts(mounts: &Check, volumes: &HashSet<&str>) {
             path.invalid("must be unique");
         }
         ["subPath", "subPathExpr"].iter().for_each(|name| mount.at(name).follows(inner_path));
+        if mount.at("subPath").is_set() && mount.at("subPathExpr").is_set() {
+            mount.at("subPathExpr").invalid("subPathExpr and subPath are mutually exclusive");
+        }
     }
 }
 
-fn resources(resources: &Check) {
-    let (limits, requests) = (resources.at("limits"), resources.at("requests"));
-    for (name, amount) in limits.entries().chain(requests.entries()) {
-        let is_standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
-        if !is_standard && (!name.contains('/') || !names::qualified_name(name).is_empty()) {
+/// A map from resources to quantities.
+pub fn amounts(amounts: &Check) {
+    for (name, amount) in amounts.entries() {
+        if !is_standard_resource(name) && (!name.contains('/') || !names::qualified_name(name).is_empty()) {
             amount.showing(&name.into()).invalid("must be a standard resource type or fully qualified");
         }
         if amount.text().starts_with('-') {
             amount.invalid("must be greater than or equal to 0");
         }
     }
+}
+
+pub fn resources(resources: &Check) {
+    let (limits, requests) = (resources.at("limits"), resources.at("requests"));
+    amounts(&limits);
+    amounts(&requests);
     for (name, request) in requests.entries() {
         let limit = limits.key(name).text();
         if let (Ok(most), Ok(asked)) = (limit.parse::<Quantity>(), request.text().parse::<Quantity>())

@@ -8,7 +8,9 @@ mod pod_spec;
 mod volume;
 
 pub use check::{Check, Problem};
+pub use container::{amounts, port_name};
 pub use metadata::{annotations, finalizers, label_selector, labels, metadata};
+pub use placement::placement;
 pub use pod_spec::pod_spec;
 use skiff_schema::{Shape, Struct};
 
@@ -55,6 +57,14 @@ pub fn config_key(key: &str) -> Vec<String> {
         (key.len() <= 253, "must be no more than 253 characters"),
         (is_plain, "a valid config key must consist of alphanumeric characters, '-', '_' or '.'"),
         (key != "." && !key.starts_with(".."), "must not be '.' or start with '..'"),
+    ])
+}
+
+/// The loosest rule for a name.
+pub fn path_segment(name: &str) -> Vec<String> {
+    broken([
+        (name != "." && name != "..", "may not be '.' or '..'"),
+        (!name.contains(['/', '%']), "may not contain '/' or '%'"),
     ])
 }
 

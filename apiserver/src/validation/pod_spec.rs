@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use skiff_model::names;
 
-use super::Check;
-use super::container::{container, identities};
+use super::container::{container, resources, security_context};
 use super::placement::placement;
 use super::volume::volume;
+use super::{Check, broken};
 
 pub fn pod_spec(spec: &Check) {
     let volumes = spec.at("volumes");
@@ -17,29 +17,94 @@ pub fn pod_spec(spec: &Check) {
 
     spec.at("containers").required();
     let mut names = HashSet::new();
-    for list in ["containers", "initContainers"] {
+    for list in ["containers", "initContainers", "ephemeralContainers"] {
         for one in spec.at(list).items() {
             container(&one, &volumes);
+            limits_of_list(&one, list);
             if !names.insert(one.at("name").text().to_owned()) {
                 one.at("name").duplicate();
             }
         }
     }
 
+    for target in spec.at("ephemeralContainers").items().filter(|one| one.at("targetContainerName").is_set()) {
+        if !names.contains(target.at("targetContainerName").text()) {
+            target.at("targetContainerName").not_found();
+        }
+    }
+
     placement(spec);
-    identities(&spec.at("securityContext"));
+    security_context(&spec.at("securityContext"));
+    resources(&spec.at("resources"));
+    network(spec);
     spec.at("activeDeadlineSeconds").between(1, i32::MAX.into());
     ["hostname", "subdomain"].iter().for_each(|name| spec.at(name).follows(names::dns_label));
     for name in ["nodeName", "serviceAccountName", "priorityClassName", "runtimeClassName"] {
         spec.at(name).follows(names::dns_subdomain);
     }
+    if spec.value["shareProcessNamespace"] == true && spec.value["hostPID"] == true {
+        spec.at("shareProcessNamespace").invalid("ShareProcessNamespace and HostPID cannot both be enabled");
+    }
+}
+
+/// A container that runs once, or that is added for debugging, cannot have what a lasting one has.
+fn limits_of_list(container: &Check, list: &str) {
+    let hooks = ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
+    let (fields, why) = match list {
+        "initContainers" if container.at("restartPolicy").text() != "Always" => {
+            (&[][..], "may not be set for init containers without restartPolicy=Always")
+        }
+        "ephemeralContainers" => {
+            (&["ports", "resources", "resizePolicy"][..], "cannot be set for an Ephemeral Container")
+        }
+        _ => return,
+    };
+    let asked = hooks.iter().chain(fields).map(|field| container.at(field));
+    asked
+        .filter(|field| field.is_set() && *field.value != serde_json::json!({}))
+        .for_each(|field| field.forbidden(why));
+}
+
+fn network(spec: &Check) {
+    let mut taken = HashSet::new();
+    for container in spec.at("containers").items() {
+        for port in container.at("ports").items().filter(|port| port.at("hostPort").is_set()) {
+            let host_port = port.at("hostPort");
+            if !taken.insert(["hostIP", "hostPort", "protocol"].map(|field| port.value[field].clone())) {
+                host_port.duplicate();
+            }
+            if spec.value["hostNetwork"] == true && *host_port.value != port.value["containerPort"] {
+                host_port.invalid("must match `containerPort` when `hostNetwork` is true");
+            }
+            port.at("hostIP").follows(address);
+        }
+    }
+    let dns = spec.at("dnsConfig");
+    dns.at("nameservers").items().for_each(|server| server.required().follows(address));
+    for domain in dns.at("searches").items().filter(|domain| domain.text() != ".") {
+        domain.required().follows(|name| names::dns_subdomain(&name.trim_end_matches('.').replace('_', "a")));
+    }
+    for option in dns.at("options").items() {
+        option.at("name").required().follows(one_word);
+        option.at("value").follows(one_word);
+    }
     if spec.at("dnsPolicy").text() == "None" && !spec.at("dnsConfig").is_set() {
         spec.at("dnsConfig").missing("must provide `dnsConfig` when `dnsPolicy` is None");
     }
     for alias in spec.at("hostAliases").items() {
-        if alias.at("ip").text().parse::<std::net::IpAddr>().is_err() {
-            alias.at("ip").invalid("must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)");
-        }
+        alias.at("ip").required().follows(address);
         alias.at("hostnames").items().for_each(|name| name.follows(names::dns_subdomain));
     }
+}
+
+fn address(text: &str) -> Vec<String> {
+    broken([(
+        text.parse::<std::net::IpAddr>().is_ok(),
+        "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)",
+    )])
+}
+
+/// It will stand in a line of `resolv.conf`.
+fn one_word(text: &str) -> Vec<String> {
+    broken([(!text.contains(char::is_whitespace), "must not contain white space")])
 }

@@ -2,7 +2,11 @@
 
 use skiff_model::names;
 
+use super::container::downward_reference;
 use super::{Check, broken};
+
+const FILE_FIELDS: [&str; 5] =
+    ["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
 
 /// The field that says what a source refers to.
 const REFERENCES: [(&str, &str); 4] =
@@ -18,15 +22,26 @@ pub fn volume(volume: &Check) {
     ["configMap", "downwardAPI", "projected", "secret"].iter().for_each(|source| files(&volume.at(source)));
     for projection in volume.at("projected").at("sources").items() {
         ["configMap", "downwardAPI", "secret"].iter().for_each(|source| files(&projection.at(source)));
+        let token = projection.at("serviceAccountToken");
+        if token.is_set() {
+            token.at("path").required().follows(file_path);
+            token.at("expirationSeconds").between(600, 1 << 32);
+        }
     }
 }
 
 fn files(source: &Check) {
     source.at("defaultMode").between(0, 0o777);
     for file in source.at("items").items() {
-        file.at("path").required().follows(inner_path);
+        file.at("path").required().follows(file_path);
+        downward_reference(&file, &FILE_FIELDS);
         file.at("mode").between(0, 0o777);
     }
+}
+
+/// Names that start with two dots are the agent's, for swapping files atomically.
+fn file_path(path: &str) -> Vec<String> {
+    [inner_path(path), broken([(climbs(path) || !path.starts_with(".."), "must not start with '..'")])].concat()
 }
 
 /// A path that stays inside its volume.

@@ -42,6 +42,19 @@ impl Api {
         Api { service: server.service_for(Identity::admin()), server }
     }
 
+    /// A client of the same server that has no certificate.
+    pub fn with_token(&self, token: &str) -> Api {
+        let header: http::HeaderValue = format!("Bearer {token}").parse().unwrap();
+        let add = move |mut request: Request<Body>| {
+            request.headers_mut().insert("authorization", header.clone());
+            request
+        };
+        Api {
+            service: self.server.service().layer(tower::util::MapRequestLayer::new(add)),
+            server: self.server.clone(),
+        }
+    }
+
     pub async fn get(&self, path: &str) -> Reply {
         self.send("GET", path, &[], "").await
     }

@@ -1,9 +1,12 @@
 //! The API as a client sees it, called without a socket.
 
+mod access;
 mod bad_input;
 mod catalogue;
 mod client;
 mod deletion;
 mod formats;
+mod pods;
 mod reads;
+mod services;
 mod writes;

@@ -13,6 +13,7 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub const CONFIG_MAP: Self = Self::namespaced("v1", "ConfigMap", "configmaps");
     pub const CONTROLLER_REVISION: Self = Self::namespaced("apps/v1", "ControllerRevision", "controllerrevisions");
     pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
     pub const DEPLOYMENT: Self = Self::namespaced("apps/v1", "Deployment", "deployments");
@@ -23,6 +24,9 @@ impl Kind {
     pub const NODE: Self = Self::cluster_wide("v1", "Node", "nodes");
     pub const POD: Self = Self::namespaced("v1", "Pod", "pods");
     pub const REPLICA_SET: Self = Self::namespaced("apps/v1", "ReplicaSet", "replicasets");
+    pub const RUNTIME_CLASS: Self = Self::cluster_wide("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
+    pub const SECRET: Self = Self::namespaced("v1", "Secret", "secrets");
+    pub const SERVICE: Self = Self::namespaced("v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "ServiceAccount", "serviceaccounts");
 
     pub const fn namespaced(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {

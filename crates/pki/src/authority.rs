@@ -102,15 +102,16 @@ impl Credentials {
 
     /// Writes `NAME.key` and then `NAME.crt`, each whole or not at all, and for their owner alone to read.
     pub fn save(&self, folder: &Path, name: &str) -> Result<(), Error> {
-        for (ending, text) in [("key", &self.key), ("crt", &self.certificate)] {
-            let path = folder.join(format!("{name}.{ending}"));
-            let write = || {
-                let mut file = tempfile::NamedTempFile::new_in(folder)?;
-                file.write_all(text.as_bytes())?;
-                file.persist(&path).map_err(|failure| failure.error)
-            };
-            write().map_err(|source| Error::Write { path: path.clone(), source })?;
-        }
-        Ok(())
+        write_private(&folder.join(format!("{name}.key")), &self.key)?;
+        write_private(&folder.join(format!("{name}.crt")), &self.certificate)
     }
+}
+
+pub(crate) fn write_private(path: &Path, text: &str) -> Result<(), Error> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(|source| Error::Write { path: path.into(), source })
 }

@@ -4,6 +4,7 @@ mod authority;
 mod identity;
 mod serve;
 mod tls;
+mod tokens;
 
 use std::path::PathBuf;
 
@@ -11,6 +12,7 @@ pub use authority::{Authority, Credentials};
 pub use identity::Identity;
 pub use serve::serve;
 pub use tls::{ServerConfig, client_config, crypto, server_config};
+pub use tokens::Signer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -58,7 +58,8 @@ impl Selection {
         self.fields.iter().any(|test| ![NAME, NAMESPACE, NODE].contains(&test.pointer.as_str()))
     }
 
-    pub(crate) fn name(&self) -> Option<&str> {
+    /// The one name that it selects, if it does.
+    pub fn name(&self) -> Option<&str> {
         self.required(NAME)
     }
 

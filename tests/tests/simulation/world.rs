@@ -16,6 +16,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tower::{BoxError, ServiceExt};
 
+const ROOT_CA: &str = "no connection here has TLS";
+
 pub struct World {
     server: ApiServer,
     pub clock: Clock,
@@ -43,7 +45,7 @@ impl World {
         let (clock, random) = (Clock::starting_at(Timestamp::constant(1_700_000_000, 0)), Random::seeded(seed));
         let server = ApiServer::in_process(Store::volatile(), clock, random.clone()).await.unwrap();
         let user = Runtime::new("test", client(&server), clock, random.clone());
-        let controllers = skiff_controller_manager::assemble(client(&server), clock, random.clone());
+        let controllers = skiff_controller_manager::assemble(client(&server), clock, random.clone(), ROOT_CA);
         run(&user);
         run(&skiff_scheduler::assemble(client(&server), clock, random.clone()));
         Self {
@@ -90,7 +92,7 @@ impl World {
 
     fn restart_controllers(&mut self, client: Client) {
         self.controllers_task.abort();
-        self.controllers = skiff_controller_manager::assemble(client, self.clock, self.random.clone());
+        self.controllers = skiff_controller_manager::assemble(client, self.clock, self.random.clone(), ROOT_CA);
         self.controllers_task = run(&self.controllers);
     }
 

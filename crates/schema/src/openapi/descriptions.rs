@@ -19,8 +19,8 @@ impl Descriptions {
             apps::v1::Deployment,
             apps::v1::ReplicaSet,
             authentication::v1::TokenRequest,
- authentication::v1::TokenReview,
- autoscaling::v1::Scale,
+            authentication::v1::TokenReview,
+            autoscaling::v1::Scale,
             batch::v1::Job,
             coordination::v1::Lease,
             core::v1::Binding,
@@ -31,11 +31,15 @@ impl Descriptions {
             core::v1::Pod,
             core::v1::Secret,
             core::v1::Service,
- core::v1::ServiceAccount,
+            core::v1::ServiceAccount,
             events::v1::Event,
             meta::v1::DeleteOptions,
             meta::v1::Status,
- node::v1::RuntimeClass, rbac::v1::ClusterRole, rbac::v1::ClusterRoleBinding, rbac::v1::Role, rbac::v1::RoleBinding,
+            node::v1::RuntimeClass,
+            rbac::v1::ClusterRole,
+            rbac::v1::ClusterRoleBinding,
+            rbac::v1::Role,
+            rbac::v1::RoleBinding,
         );
         Descriptions(generator.take_definitions(false).into())
     }

@@ -1,0 +1,41 @@
+//! The objects that every cluster has, written through the pipeline before the first request is answered.
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::Call;
+use super::edit::Edit;
+use crate::ApiServer;
+use crate::access::{rbac, standard_roles};
+use crate::kinds::SYSTEM_NAMESPACES;
+use crate::request::{Query, Target};
+use crate::status::{Result, Status};
+
+pub async fn bootstrap(server: &ApiServer) -> Result<()> {
+    let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, ("", "namespaces"), name, json!({})));
+    let roles = standard_roles::all().into_iter();
+    let roles = roles.map(|(name, rules)| apply(server, (rbac::GROUP, "clusterroles"), name, json!({"rules": rules})));
+    try_join_all(namespaces.into_iter().chain(roles)).await?;
+
+    let port = json!({"name": "https", "port": 443, "targetPort": 6443});
+    let service = json!({
+        "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "spec": {"clusterIP": server.service_addresses.hosts().next(), "ports": [port]},
+    });
+    apply(server, ("", "services"), "kubernetes", service).await
+}
+
+/// An apply keeps what users have added, and writes nothing if all is in place.
+async fn apply(server: &ApiServer, (group, plural): (&str, &str), name: &str, mut object: Value) -> Result<()> {
+    let kind = server.kinds.snapshot().find(group, "v1", plural).cloned().ok_or_else(Status::no_such_path)?;
+    (object["apiVersion"], object["kind"]) = (kind.api_version.as_str().into(), kind.name.as_str().into());
+    object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "skiff".into();
+    let target = Target {
+        namespace: kind.namespaced.then(|| "default".into()),
+        kind,
+        name: Some(name.into()),
+        subresource: None,
+    };
+    let query = Query::parse(Some("fieldManager=skiff-apiserver&force=true"))?;
+    Call { query, ..Call::new(server, target) }.write(Edit::Apply(object), Vec::new()).await.map(drop)
+}
