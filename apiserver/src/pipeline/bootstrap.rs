@@ -17,25 +17,35 @@ pub async fn bootstrap(server: &ApiServer) -> Result<()> {
     let roles = roles.map(|(name, rules)| apply(server, (rbac::GROUP, "clusterroles"), name, json!({"rules": rules})));
     try_join_all(namespaces.into_iter().chain(roles)).await?;
 
+    // Its address cannot be changed in place, as it must be if the block has changed.
+    let address = json!(server.service_addresses.hosts().next());
+    if server.look_up("services", "default", "kubernetes").is_some_and(|old| old["spec"]["clusterIP"] != address) {
+        call(server, ("", "services"), "kubernetes")?.delete(&[]).await?;
+    }
     let port = json!({"name": "https", "port": 443, "targetPort": 6443});
     let service = json!({
         "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
-        "spec": {"clusterIP": server.service_addresses.hosts().next(), "ports": [port]},
+        "spec": {"clusterIP": address, "ports": [port]},
     });
     apply(server, ("", "services"), "kubernetes", service).await
 }
 
 /// An apply keeps what users have added, and writes nothing if all is in place.
-async fn apply(server: &ApiServer, (group, plural): (&str, &str), name: &str, mut object: Value) -> Result<()> {
-    let kind = server.kinds.snapshot().find(group, "v1", plural).cloned().ok_or_else(Status::no_such_path)?;
+async fn apply(server: &ApiServer, resource: (&str, &str), name: &str, mut object: Value) -> Result<()> {
+    let mut call = call(server, resource, name)?;
+    let kind = &call.target.kind;
     (object["apiVersion"], object["kind"]) = (kind.api_version.as_str().into(), kind.name.as_str().into());
     object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "skiff".into();
+    call.write(Edit::Apply(object), Vec::new()).await.map(drop)
+}
+
+fn call<'a>(server: &'a ApiServer, (group, plural): (&str, &str), name: &str) -> Result<Call<'a>> {
+    let kind = server.kinds.snapshot().find(group, "v1", plural).cloned().ok_or_else(Status::no_such_path)?;
     let target = Target {
         namespace: kind.namespaced.then(|| "default".into()),
         kind,
         name: Some(name.into()),
         subresource: None,
     };
-    let query = Query::parse(Some("fieldManager=skiff-apiserver&force=true"))?;
-    Call { query, ..Call::new(server, target) }.write(Edit::Apply(object), Vec::new()).await.map(drop)
+    Ok(Call { query: Query::parse(Some("fieldManager=skiff-apiserver&force=true"))?, ..Call::new(server, target) })
 }

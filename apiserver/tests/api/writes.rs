@@ -82,7 +82,7 @@ async fn scale_shows_and_sets_the_replicas() {
 #[tokio::test]
 async fn each_type_of_patch_can_change_an_image() {
     let (api, path) = (Api::start().await, format!("{PODS}/a"));
-    api.create(PODS, pod("a")).await;
+    api.create(PODS, with(pod("a"), json!({"spec": {"automountServiceAccountToken": false}}))).await;
     let replace = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": "app:2"}]);
     assert_eq!(api.patch("json-patch+json", &path, replace).await.json["spec"]["containers"][0]["image"], "app:2");
     let by_name = |image| json!({"spec": {"containers": [{"name": "main", "image": image}]}});

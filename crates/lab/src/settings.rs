@@ -62,7 +62,7 @@ pub struct Settings {
     pub local_registries: BTreeSet<u16>,
     /// The API server's port on the host's loopback, once chosen.
     pub port: u16,
-    /// Chosen when the cluster first has real nodes.
+    /// Chosen once, unless the nodes are simulated.
     pub subnets: Option<Subnets>,
     /// The files that hold a context for this cluster.
     pub kubeconfigs: BTreeSet<PathBuf>,
@@ -116,7 +116,7 @@ impl Settings {
 
     /// Where nodes reach the API server.
     pub fn server_for_nodes(&self) -> SocketAddr {
-        self.subnets.map_or(self.server(), |subnets| (subnets.hub().addr(), HUB_PORT).into())
+        if self.has_real_nodes() { (self.subnets().hub().addr(), HUB_PORT).into() } else { self.server() }
     }
 
     pub fn each_node(&self) -> impl Iterator<Item = Node> + use<> {

@@ -28,8 +28,11 @@ pub fn status(name: &Name) -> Result<Status> {
         runtime: settings.runtime,
         server: format!("https://{}", settings.server()),
         folder: cluster.path.to_string_lossy().into_owned().into(),
-        subnet: settings.subnets.map(|subnets| subnets.all()),
-        host_address: settings.subnets.map(|subnets| subnets.host().addr().to_string()),
+        subnet: settings.subnets.filter(|_| settings.has_real_nodes()).map(|subnets| subnets.all()),
+        host_address: settings
+            .subnets
+            .filter(|_| settings.has_real_nodes())
+            .map(|subnets| subnets.host().addr().to_string()),
         uplink: settings.uplink,
         nodes: settings.each_node().collect(),
         processes,

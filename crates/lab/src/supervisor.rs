@@ -65,7 +65,10 @@ impl Supervisor {
     async fn run(&self) -> Result<Infallible> {
         let hub = if self.settings.has_real_nodes() { Some(Hub::build(self).await?) } else { None };
         let mut listeners = vec![std::io::stdin().as_fd().try_clone_to_owned()?];
-        listeners.extend(hub.as_ref().map(|hub| hub.listen(self.settings.server_for_nodes())).transpose()?);
+        if let Some(hub) = &hub {
+            listeners.push(hub.listen(self.settings.server_for_nodes())?);
+            listeners.push(hub.listen((self.settings.subnets().api_service(), 443).into())?);
+        }
 
         let mut duties: Vec<LocalBoxFuture<Infallible>> = vec![self.apiserver(&listeners).boxed_local()];
         if let Some(hub) = &hub {
@@ -79,7 +82,8 @@ impl Supervisor {
         } else {
             duties.extend(self.settings.each_node().map(|node| self.simulated_node(node).boxed_local()));
         }
-        duties.extend(["scheduler", "controller-manager"].map(|component| self.control_loops(component).boxed_local()));
+        duties.push(self.control_loops("scheduler", &[]).boxed_local());
+        duties.push(self.control_loops("controller-manager", &["--root-ca", "pki/ca.crt"]).boxed_local());
         Ok(select_all(duties).await.0)
     }
 
@@ -90,16 +94,17 @@ impl Supervisor {
                 |(listener, child_fd): (&OwnedFd, _)| Ok(FdMapping { parent_fd: listener.try_clone()?, child_fd });
             let mut command = self.skiff(&role)?;
             command.args(["--data-dir", "store", "--pki-dir", "pki"]);
+            command.args(self.settings.subnets.map(|subnets| format!("--service-addresses={}", subnets.services())));
             command.fd_mappings(listeners.iter().zip(3..).map(inherit).collect::<Result<_>>()?)?;
             Ok(command.env("LISTEN_FDS", listeners.len().to_string()).env_remove("LISTEN_PID").spawn()?)
         })
         .await
     }
 
-    async fn control_loops(&self, component: &str) -> Infallible {
+    async fn control_loops(&self, component: &str, options: &[&str]) -> Infallible {
         let role = Role::new(None, component);
         let kubeconfig = format!("pki/{component}.kubeconfig");
-        keep_running(&role, || Ok(self.skiff(&role)?.args(["--kubeconfig", &kubeconfig]).spawn()?)).await
+        keep_running(&role, || Ok(self.skiff(&role)?.args(["--kubeconfig", &kubeconfig]).args(options).spawn()?)).await
     }
 
     /// A command that runs one of skiff's own components, which never talk through a proxy.

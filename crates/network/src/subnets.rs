@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 /// |---|---|
 /// | 0 | the hub's bridge: the hub is `.1`, and node N is `.(10 + N)` |
 /// | N | the pods of node N |
+/// | 224 to 239 | Services |
 /// | 254 | the uplink |
 /// | 255 | the link between the hub and the host |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +56,15 @@ impl Subnets {
 
     pub fn pods(self, node: u8) -> Ipv4Net {
         self.address(node, 0)
+    }
+
+    pub fn services(self) -> Ipv4Net {
+        Ipv4Net::new_assert(self.address(224, 0).addr(), 20)
+    }
+
+    /// The address of the Service `kubernetes`.
+    pub fn api_service(self) -> Ipv4Addr {
+        self.address(224, 1).addr()
     }
 
     pub fn uplink_gateway(self) -> Ipv4Net {

@@ -59,7 +59,7 @@ impl Authority {
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages = vec![purpose];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Credentials { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -68,8 +68,13 @@ fn self_signed() -> Result<Credentials, Error> {
     let mut params = parameters("skiff-ca", vec![])?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok(Credentials { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+/// P-256 is many times quicker than rcgen's default, and is the curve of ES256.
+pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {

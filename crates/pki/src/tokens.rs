@@ -11,7 +11,7 @@ use ring::signature::{
 use serde_json::{Value, json};
 
 use crate::Error;
-use crate::authority::write_private;
+use crate::authority::{new_key, write_private};
 
 pub struct Signer {
     key: EcdsaKeyPair,
@@ -25,7 +25,7 @@ impl Signer {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join("tokens.key");
         if !path.exists() {
-            write_private(&path, &rcgen::KeyPair::generate()?.serialize_pem())?;
+            write_private(&path, &new_key()?.serialize_pem())?;
         }
         let pem = std::fs::read_to_string(&path).map_err(Error::reading(&path))?;
         Self::new(&rcgen::KeyPair::from_pem(&pem).map_err(Error::reading(&path))?)
@@ -33,7 +33,7 @@ impl Signer {
 
     /// With a key that is kept nowhere.
     pub fn generate() -> Result<Self, Error> {
-        Self::new(&rcgen::KeyPair::generate()?)
+        Self::new(&new_key()?)
     }
 
     fn new(key: &rcgen::KeyPair) -> Result<Self, Error> {

@@ -39,7 +39,7 @@ impl Hub {
             }
             become_router()
         })?;
-        links.bring_up("lo").await?;
+        links.configure("lo", subnets.api_service().into()).await?;
         links.add_bridge(BRIDGE, subnets.hub()).await?;
 
         let host = Netlink::open()?;

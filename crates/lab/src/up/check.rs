@@ -20,6 +20,10 @@ impl Up {
     pub(super) async fn check_machine(&mut self) -> Result<&'static str> {
         kubeconfig::check(&self.kubeconfig)?;
         if !self.settings.has_real_nodes() {
+            // It may gain real nodes, and its Services must then have addresses that the host can route.
+            if self.before.is_none() && self.settings.runtime == crate::settings::Runtime::Containerd {
+                let _ = self.choose_subnets(Netlink::open()?.destinations().await?);
+            }
             return Ok("");
         }
         let routes = Netlink::open()?.destinations().await?;

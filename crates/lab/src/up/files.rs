@@ -28,7 +28,16 @@ pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
 fn control_plane(cluster: &Cluster, settings: &Settings, authority: &Authority) -> Result<()> {
     let pki = cluster.at("pki");
     let mut hosts = vec!["localhost".into(), settings.server().ip().to_string()];
-    hosts.extend(settings.subnets.map(|subnets| subnets.hub().addr().to_string()));
+    hosts.extend(
+        ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|domain| format!("kubernetes{domain}")),
+    );
+    hosts.extend(
+        settings
+            .subnets
+            .iter()
+            .flat_map(|subnets| [subnets.hub().addr(), subnets.api_service()])
+            .map(|ip| ip.to_string()),
+    );
     authority.issue_server("apiserver", hosts)?.save(&pki, "apiserver")?;
     authority.issue_client(&Identity::apiserver())?.save(&pki, "apiserver-client")?;
     if !pki.join("admin.crt").exists() {
