@@ -41,6 +41,13 @@ pub struct Spec {
     pub held_by: Vec<String>,
 }
 
+impl Spec {
+    /// Of every sort: init containers, ordinary ones and ephemeral ones.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter()
+    }
+}
+
 fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
     let spec = Value::deserialize(deserializer)?;
     let held_by = unsupported_pod_fields(&spec).into_iter().filter(|field| field.holds_pod).map(|field| field.path);
@@ -98,6 +105,9 @@ pub struct Requirements {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
+    /// With `message`, the [`Verdict`] if there is one.
+    pub reason: Option<String>,
+    pub message: Option<String>,
     pub conditions: Conditions,
     pub container_statuses: Vec<ContainerStatus>,
     #[serde(rename = "hostIP")]
@@ -110,6 +120,15 @@ pub struct Status {
     pub pod_ips: Vec<Address>,
     pub start_time: Option<Timestamp>,
     pub observed_generation: i64,
+}
+
+/// Why a pod must end as Failed, whatever its containers do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub reason: &'static str,
+    pub message: String,
+    /// In place of the pod's own grace period.
+    pub grace_seconds: Option<i64>,
 }
 
 impl Status {

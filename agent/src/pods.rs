@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use self::history::{History, Run};
 use self::work::{Efforts, Task, Workshop};
 use crate::Machine;
-use crate::pod::Pod;
+use crate::pod::{Pod, Verdict};
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -43,6 +43,7 @@ pub struct Observed {
     /// Of the images that the pod is waiting for, those that the node has.
     images: BTreeSet<String>,
     efforts: Efforts,
+    verdict: Option<Verdict>,
     machine: Arc<Machine>,
 }
 
@@ -72,6 +73,12 @@ impl Pods {
         }
     }
 
+    /// Has a pod stopped, and marked as Failed.
+    pub fn end(&self, pod: PodId, verdict: Verdict) {
+        self.workshop.condemn(&pod, verdict);
+        self.queue.mark(pod, || Cause::Other("the pod must end"));
+    }
+
     /// Asks for a pass over every pod that the runtime or the API knows on this node.
     pub async fn sweep(&self) -> skiff_cri::Result<()> {
         for pod in self.runtime.pods().await?.into_iter().chain(self.cache.all().iter().map(|pod| pod.id())) {
@@ -87,7 +94,7 @@ impl Pods {
 
     async fn present_images(&self, pod: &Pod, history: &History) -> skiff_cri::Result<BTreeSet<String>> {
         let mut present = BTreeSet::new();
-        for container in &pod.spec.containers {
+        for container in pod.spec.all_containers() {
             if history.latest(&container.name).is_none_or(Run::has_exited) {
                 match self.runtime.find_image(&container.image).await {
                     Ok(found) => present.extend(found.map(|_| container.image.clone())),
@@ -110,6 +117,7 @@ impl Loop<Task> for Pods {
         let pod = self.cache.get(&Key::new(&id.namespace, &id.name)).filter(|pod| pod.metadata.uid == id.uid);
         // Before the runtime is asked: work that ends in between then counts as under way, and is not done twice.
         let efforts = self.workshop.efforts(id);
+        let verdict = self.workshop.verdict(id);
         let history = self.history(&id.uid, pod.as_deref()).await?;
         let images = match &pod {
             Some(pod) if !pod.status.is_final() => self.present_images(pod, &history).await?,
@@ -119,7 +127,7 @@ impl Loop<Task> for Pods {
             }
             _ => BTreeSet::new(),
         };
-        Ok(Some(Observed { id: id.clone(), pod, history, images, efforts, machine: self.machine.clone() }))
+        Ok(Some(Observed { id: id.clone(), pod, history, images, efforts, verdict, machine: self.machine.clone() }))
     }
 
     fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {

@@ -23,7 +23,7 @@ const FRESH_FAILURE_SECONDS: i64 = 5;
 const RUNS_KEPT: usize = 2;
 
 pub fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {
-    let wanted = observed.pod.as_ref().filter(|pod| !is_over(pod, &observed.history));
+    let wanted = observed.pod.as_ref().filter(|pod| !is_over(pod, &observed.history) && observed.verdict.is_none());
     let desired = wanted.map_or(0, |pod| pod.spec.containers.len());
     let plan = Plan::measuring("containers", desired, observed.history.alive().count());
     let mut planner = Planner { observed, now, plan };
@@ -34,7 +34,10 @@ pub fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {
     };
     let (waits, has_stopped) = match wanted {
         Some(pod) => (planner.keep_running(pod), false),
-        None => (BTreeMap::new(), planner.wind_down(pod.grace_seconds())),
+        None => (
+            BTreeMap::new(),
+            planner.wind_down(observed.verdict.as_ref().and_then(|it| it.grace_seconds).unwrap_or(pod.grace_seconds())),
+        ),
     };
     status::report(&mut planner.plan, observed, pod, &waits, now);
     if has_stopped && pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {

@@ -40,7 +40,7 @@ pub fn report(
 
 fn status(observed: &Observed, pod: &Pod, waits: &BTreeMap<String, Waiting>, now: Timestamp) -> Status {
     let Observed { history, efforts, machine, .. } = observed;
-    let is_over = is_over(pod, history);
+    let is_over = is_over(pod, history) || observed.verdict.is_some();
     let has_ended = is_over && history.alive().next().is_none() && !efforts.is_starting();
     let outlook = |container: &Container| match () {
         () if has_ended => Outlook::Ended,
@@ -54,7 +54,7 @@ fn status(observed: &Observed, pod: &Pod, waits: &BTreeMap<String, Waiting>, now
     let succeeded = |status: &ContainerStatus| status.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0);
     let phase = match () {
         () if pod.status.is_final() => pod.status.phase,
-        () if has_ended && containers.iter().all(succeeded) => Phase::Succeeded,
+        () if has_ended && observed.verdict.is_none() && containers.iter().all(succeeded) => Phase::Succeeded,
         () if has_ended => Phase::Failed,
         () if containers.iter().any(|status| status.container_id.is_empty()) => Phase::Pending,
         () => Phase::Running,
@@ -67,6 +67,8 @@ fn status(observed: &Observed, pod: &Pod, waits: &BTreeMap<String, Waiting>, now
     let listed = |ip: &Option<String>| ip.iter().map(|ip| Address { ip: ip.clone() }).collect();
     Status {
         phase,
+        reason: observed.verdict.as_ref().map(|it| it.reason.into()).or(pod.status.reason.clone()),
+        message: observed.verdict.as_ref().map(|it| it.message.clone()).or(pod.status.message.clone()),
         conditions: conditions(pod, phase, sandbox.is_some(), &containers, now),
         container_statuses: containers,
         host_ips: listed(&host_ip),

@@ -116,6 +116,7 @@ impl Scene {
             pod,
             images: ["web:1".into(), "web:2".into()].into(),
             efforts: self.efforts.clone(),
+            verdict: None,
             machine: Arc::new(Machine::simulated("node", "10.0.1.0/24".parse().unwrap())),
         };
         Pods::compare(&observed, at(NOW + later))

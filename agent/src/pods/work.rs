@@ -21,6 +21,7 @@ use skiff_model::{Reference, Timestamp};
 use super::Pods;
 use super::config::Creation;
 use super::history::Run;
+use crate::pod::Verdict;
 
 /// Before another try at a runtime that did not answer.
 const PAUSE_AFTER_SILENCE: Duration = Duration::from_millis(100);
@@ -153,8 +154,8 @@ impl Work {
     /// Files are made after, and deleted before, the sandbox or container by which they would be found again.
     async fn call(&self, runtime: &dyn Runtime) -> Result<(), Error> {
         match self {
-            Self::RunSandbox(config) => runtime.run_sandbox((**config).clone()).await.map(drop),
-            Self::Pull(image) => runtime.pull_image(image).await.map(drop),
+            Self::RunSandbox(config) => runtime.run_sandbox((**config).clone(), "").await.map(drop),
+            Self::Pull(image) => runtime.pull_image(image, None).await.map(drop),
             Self::Create(creation) => {
                 let Creation { sandbox, pod, container, hosts } = &**creation;
                 if let Some((file, text)) = hosts {
@@ -188,15 +189,24 @@ fn on_disk(outcome: std::io::Result<()>) -> Result<(), Error> {
 
 /// The efforts of all pods. Losing them, as a restarted agent does, costs only an early retry.
 #[derive(Clone, Default)]
-pub struct Workshop(Arc<Mutex<BTreeMap<PodId, Efforts>>>);
+pub struct Workshop(Arc<Mutex<BTreeMap<PodId, Efforts>>>, Arc<Mutex<BTreeMap<PodId, Verdict>>>);
 
 impl Workshop {
     pub fn efforts(&self, pod: &PodId) -> Efforts {
         self.0.lock().get(pod).cloned().unwrap_or_default()
     }
 
+    pub fn condemn(&self, pod: &PodId, verdict: Verdict) {
+        self.1.lock().insert(pod.clone(), verdict);
+    }
+
+    pub fn verdict(&self, pod: &PodId) -> Option<Verdict> {
+        self.1.lock().get(pod).cloned()
+    }
+
     /// Drops the records of a pod that is gone, and gives up any pull for it.
     pub fn forget(&self, pod: &PodId) {
+        self.1.lock().remove(pod);
         let efforts = self.0.lock().remove(pod).unwrap_or_default();
         efforts.underway().for_each(|underway| underway.abort.abort());
     }

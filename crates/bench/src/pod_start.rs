@@ -63,7 +63,7 @@ pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
     let containerd =
         skiff.processes.iter().find(|process| process.label == "containerd").context("no containerd runs")?;
     let runtime = Containerd::at(format!("/proc/{}/root/run/containerd/containerd.sock", containerd.pid).into());
-    let image = runtime.find_image(image).await?.with_context(|| format!("the node lacks {image}"))?;
+    let image = runtime.find_image(image).await?.with_context(|| format!("the node lacks {image}"))?.id;
     let namespace_options = Some(NamespaceOption { pid: NamespaceMode::Container.into(), ..Default::default() });
     let mut times = Vec::new();
     for number in 0..PODS {
@@ -104,7 +104,7 @@ pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
         sleep(PAUSE).await;
 
         let start = Instant::now();
-        let sandbox = runtime.run_sandbox(pod.clone()).await?;
+        let sandbox = runtime.run_sandbox(pod.clone(), "").await?;
         runtime.start_container(&runtime.create_container(&sandbox, pod, container).await?).await?;
         times.push(milliseconds(start.elapsed()));
     }

@@ -116,18 +116,18 @@ impl Runtime for Containerd {
         })
     }
 
-    async fn find_image(&self, name: &str) -> Result<Option<String>> {
+    async fn find_image(&self, name: &str) -> Result<Option<Image>> {
         let request = timed(ImageStatusRequest { image: image(name), verbose: false });
-        Ok(self.images().image_status(request).await?.into_inner().image.map(|image| image.id))
+        Ok(self.images().image_status(request).await?.into_inner().image)
     }
 
-    async fn pull_image(&self, name: &str) -> Result<String> {
-        let request = PullImageRequest { image: image(name), ..Default::default() };
+    async fn pull_image(&self, name: &str, auth: Option<AuthConfig>) -> Result<String> {
+        let request = PullImageRequest { image: image(name), auth, ..Default::default() };
         Ok(self.images().pull_image(request).await?.into_inner().image_ref)
     }
 
-    async fn run_sandbox(&self, config: PodSandboxConfig) -> Result<String> {
-        let request = timed(RunPodSandboxRequest { config: Some(config), ..Default::default() });
+    async fn run_sandbox(&self, config: PodSandboxConfig, handler: &str) -> Result<String> {
+        let request = timed(RunPodSandboxRequest { config: Some(config), runtime_handler: handler.into() });
         Ok(self.runtime().run_pod_sandbox(request).await?.into_inner().pod_sandbox_id)
     }
 
@@ -152,11 +152,23 @@ impl Runtime for Containerd {
         Ok(())
     }
 
+    async fn run_command(&self, id: &str, cmd: Vec<String>, seconds: i64) -> Result<ExecSyncResponse> {
+        let timeout = seconds.clamp(1, i32::MAX.into());
+        let request = patient(ExecSyncRequest { container_id: id.into(), cmd, timeout }, timeout);
+        Ok(self.runtime().exec_sync(request).await?.into_inner())
+    }
+
+    async fn resize_container(&self, id: &str, resources: LinuxContainerResources) -> Result<()> {
+        let request =
+            UpdateContainerResourcesRequest { container_id: id.into(), linux: Some(resources), ..Default::default() };
+        self.runtime().update_container_resources(timed(request)).await?;
+        Ok(())
+    }
+
     async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()> {
         // containerd counts the time-out in nanoseconds, which a larger number would overflow.
         let timeout = grace_seconds.clamp(0, i32::MAX.into());
-        let mut request = Request::new(StopContainerRequest { container_id: id.into(), timeout });
-        request.set_timeout(CALL_TIMEOUT + Duration::from_secs(timeout.unsigned_abs()));
+        let request = patient(StopContainerRequest { container_id: id.into(), timeout }, timeout);
         if_found(self.runtime().stop_container(request).await).map(drop)
     }
 
@@ -167,8 +179,13 @@ impl Runtime for Containerd {
 }
 
 fn timed<T>(message: T) -> Request<T> {
+    patient(message, 0)
+}
+
+/// For a call that is itself allowed to wait for `seconds`.
+fn patient<T>(message: T, seconds: i64) -> Request<T> {
     let mut request = Request::new(message);
-    request.set_timeout(CALL_TIMEOUT);
+    request.set_timeout(CALL_TIMEOUT + Duration::from_secs(seconds.unsigned_abs()));
     request
 }
 

@@ -37,11 +37,11 @@ pub trait Runtime: Send + Sync {
     async fn pods(&self) -> Result<Vec<PodId>>;
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection>;
 
-    /// The ID of an image, if the node has it.
-    async fn find_image(&self, name: &str) -> Result<Option<String>>;
-    async fn pull_image(&self, name: &str) -> Result<String>;
+    async fn find_image(&self, name: &str) -> Result<Option<api::Image>>;
+    async fn pull_image(&self, name: &str, auth: Option<api::AuthConfig>) -> Result<String>;
 
-    async fn run_sandbox(&self, config: PodSandboxConfig) -> Result<String>;
+    /// `handler` is that of a RuntimeClass, or empty.
+    async fn run_sandbox(&self, config: PodSandboxConfig, handler: &str) -> Result<String>;
     /// Kills the sandbox's containers and gives up its address.
     async fn stop_sandbox(&self, id: &str) -> Result<()>;
     /// Removes the sandbox's containers too.
@@ -49,6 +49,9 @@ pub trait Runtime: Send + Sync {
 
     async fn create_container(&self, sandbox: &str, pod: PodSandboxConfig, config: ContainerConfig) -> Result<String>;
     async fn start_container(&self, id: &str) -> Result<()>;
+    /// Runs a command in a container to its end, or kills it after `seconds` and fails.
+    async fn run_command(&self, id: &str, command: Vec<String>, seconds: i64) -> Result<api::ExecSyncResponse>;
+    async fn resize_container(&self, id: &str, resources: api::LinuxContainerResources) -> Result<()>;
     /// Asks the container to stop, and kills it after `grace_seconds`.
     async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()>;
     async fn remove_container(&self, id: &str) -> Result<()>;

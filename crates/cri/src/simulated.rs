@@ -1,7 +1,7 @@
 //! A runtime that runs nothing, keeps its books in memory, and tells time by the clock that it is given.
 //!
 //! A container runs until it is stopped if its pod's restart policy is `Always`. Any other exits with 0 after one
-//! second, so Jobs finish. The pod annotations below change both numbers. Every image is present, except that
+//! second, so Jobs finish. The pod annotations below change both numbers. Every command succeeds. Every image is present, except that
 //! none can be pulled from a registry under `.invalid`.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,8 +18,8 @@ use parking_lot::Mutex;
 use skiff_model::Clock;
 
 use crate::api::{
-    ContainerConfig, ContainerState, ContainerStatus, PodSandboxConfig, PodSandboxNetworkStatus, PodSandboxState,
-    PodSandboxStatus,
+    AuthConfig, ContainerConfig, ContainerResources, ContainerState, ContainerStatus, ExecSyncResponse, Image,
+    LinuxContainerResources, PodSandboxConfig, PodSandboxNetworkStatus, PodSandboxState, PodSandboxStatus,
 };
 use crate::{Change, Container, Error, Inspection, PodId, RESTART_POLICY_ANNOTATION, Result, Runtime};
 
@@ -95,16 +95,19 @@ impl Runtime for Simulated {
         Ok(self.books.lock().pods.get(pod_uid).cloned().unwrap_or_default())
     }
 
-    async fn find_image(&self, name: &str) -> Result<Option<String>> {
+    async fn find_image(&self, name: &str) -> Result<Option<Image>> {
         let missing = name.split_once('/').is_some_and(|(registry, _)| registry.ends_with(".invalid"));
-        Ok((!missing).then(|| name.into()))
+        Ok((!missing).then(|| Image { id: name.into(), ..Default::default() }))
     }
 
-    async fn pull_image(&self, name: &str) -> Result<String> {
-        self.find_image(name).await?.ok_or_else(|| Error::Refused(format!("no registry has {name:?}")))
+    async fn pull_image(&self, name: &str, _: Option<AuthConfig>) -> Result<String> {
+        self.find_image(name)
+            .await?
+            .map(|image| image.id)
+            .ok_or_else(|| Error::Refused(format!("no registry has {name:?}")))
     }
 
-    async fn run_sandbox(&self, config: PodSandboxConfig) -> Result<String> {
+    async fn run_sandbox(&self, config: PodSandboxConfig, _handler: &str) -> Result<String> {
         let mut books = self.books.lock();
         let uid = config.metadata.as_ref().map(|metadata| metadata.uid.clone()).unwrap_or_default();
         let address = books.free_addresses.pop_first().ok_or(Error::Refused("the node has no address left".into()))?;
@@ -158,6 +161,7 @@ impl Runtime for Simulated {
             created_at: self.now(),
             image_ref: config.image.as_ref().map(|image| image.image.clone()).unwrap_or_default(),
             image: config.image,
+            resources: config.linux.map(|linux| ContainerResources { linux: linux.resources, windows: None }),
             labels: config.labels,
             annotations: config.annotations,
             ..Default::default()
@@ -181,6 +185,17 @@ impl Runtime for Simulated {
                 runtime.exit(&id, code);
             });
         }
+        Ok(())
+    }
+
+    async fn run_command(&self, _id: &str, _command: Vec<String>, _seconds: i64) -> Result<ExecSyncResponse> {
+        Ok(ExecSyncResponse::default())
+    }
+
+    async fn resize_container(&self, id: &str, resources: LinuxContainerResources) -> Result<()> {
+        let mut books = self.books.lock();
+        let container = books.container(id).ok_or_else(|| not_found(id))?;
+        container.status.resources = Some(ContainerResources { linux: Some(resources), windows: None });
         Ok(())
     }
 

@@ -67,6 +67,7 @@ const POD: &[(&str, Support)] = &[
     ("terminationGracePeriodSeconds", Works),
     ("tolerations", Works),
     ("topologySpreadConstraints", Ignored),
+    ("volumes", Parts(&[("name", Works), ("projected", Ignored)])),
 ];
 
 const AFFINITY: &[(&str, Support)] = &[
@@ -100,6 +101,7 @@ const CONTAINER: &[(&str, Support)] = &[
     ("terminationMessagePath", Only("/dev/termination-log")),
     ("terminationMessagePolicy", Only("File")),
     ("tty", Works),
+    ("volumeMounts", Ignored),
     ("workingDir", Works),
 ];
 
@@ -146,8 +148,8 @@ mod tests {
 
     #[test]
     fn a_probe_is_reported_and_a_volume_also_holds_the_pod() {
-        let spec = json!({"containers": [{}, {"livenessProbe": {"exec": {}}}], "volumes": [{"name": "data"}]});
+        let spec = json!({"containers": [{}, {"livenessProbe": {"exec": {}}}], "volumes": [{"nfs": {"path": "/"}}]});
         let found: Vec<_> = unsupported_pod_fields(&spec).into_iter().map(|f| (f.path, f.holds_pod)).collect();
-        assert_eq!(found, [("containers[1].livenessProbe".into(), false), ("volumes".into(), true)]);
+        assert_eq!(found, [("containers[1].livenessProbe".into(), false), ("volumes[0].nfs".into(), true)]);
     }
 }

@@ -17,7 +17,7 @@ async fn start(runtime: &Simulated, uid: &str, annotations: &[(&str, &str)]) -> 
         annotations: annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
         ..Default::default()
     };
-    let sandbox = runtime.run_sandbox(config.clone()).await?;
+    let sandbox = runtime.run_sandbox(config.clone(), "").await?;
     let container = ContainerConfig { labels: pod(uid).labels(), ..Default::default() };
     runtime.start_container(&runtime.create_container(&sandbox, config, container).await?).await?;
     Ok(sandbox)
