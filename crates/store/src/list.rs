@@ -32,23 +32,33 @@ pub(crate) fn page(
     limit: Option<usize>,
 ) -> Result<Page, Error> {
     let limit = limit.unwrap_or(usize::MAX);
-    let unfiltered = selection.labels.is_empty() && selection.fields.is_empty();
-    let after = position.and_then(|position| position.after.as_ref());
+    let mut after = position.and_then(|position| position.after.clone());
+    let is_unfiltered = selection.labels.is_empty() && selection.fields.is_empty();
     // One past the limit shows whether a next page is needed.
-    let enough = if selection.reads_content() || (unfiltered && after.is_none()) { usize::MAX } else { limit };
+    let enough = if is_unfiltered && after.is_none() { usize::MAX } else { limit.saturating_add(1) };
 
-    let state = memory.read();
-    let revision = position.map_or(state.revision, |position| position.revision);
-    let candidates: Vec<_> = candidates(&state, selection, revision, after)?.take(enough.saturating_add(1)).collect();
-    drop(state);
+    // Candidates are taken a batch at a time, so that their content is read outside the lock.
+    let (mut objects, mut revision) = (Vec::new(), position.map(|position| position.revision));
+    let revision = loop {
+        let state = memory.read();
+        let revision = *revision.get_or_insert(state.revision);
+        let batch: Vec<_> = candidates(&state, selection, revision, after.as_ref())?.take(enough).collect();
+        drop(state);
+        let is_last = batch.len() < enough;
+        after = batch.last().map(|object| object.key.clone());
+        objects.extend(batch.into_iter().filter(|object| selection.matches_content(object)));
+        if is_last || objects.len() > limit {
+            break revision;
+        }
+    };
 
-    let counted = position.and_then(|position| position.remaining).or(after.is_none().then_some(candidates.len()));
-    let mut selected = candidates.into_iter().filter(|object| selection.matches_content(object));
-    let objects: Vec<_> = selected.by_ref().take(limit).collect();
-    let next = selected.next().map(|_| Position {
+    let counted = position.and_then(|position| position.remaining).or((enough == usize::MAX).then_some(objects.len()));
+    let has_more = objects.len() > limit;
+    objects.truncate(limit);
+    let next = has_more.then(|| Position {
         revision,
         after: objects.last().map(|object| object.key.clone()),
-        remaining: counted.filter(|_| unfiltered).map(|count| count.saturating_sub(objects.len())),
+        remaining: counted.filter(|_| is_unfiltered).map(|count| count.saturating_sub(limit)),
     });
     Ok(Page { objects, revision, next })
 }

@@ -54,10 +54,6 @@ impl Selection {
         })
     }
 
-    pub(crate) fn reads_content(&self) -> bool {
-        self.fields.iter().any(|test| ![NAME, NAMESPACE, NODE].contains(&test.pointer.as_str()))
-    }
-
     /// The one name that it selects, if it does.
     pub fn name(&self) -> Option<&str> {
         self.required(NAME)
