@@ -9,6 +9,10 @@ mod machine;
 mod node;
 mod pod;
 mod pods;
+mod server;
+mod streams;
+mod usage;
+mod websocket;
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -75,10 +79,11 @@ pub fn main(options: Options) -> anyhow::Result<()> {
             (Machine::this_one(&options)?, Arc::new(Containerd::at(options.containerd.clone())))
         };
         let machine = Machine { endpoint: listener.local_addr()?, ..machine };
-        let (control, pods) = start(client, Clock::System, Random::from_os(), runtime, machine);
+        let (control, pods) = start(client, Clock::System, Random::from_os(), runtime.clone(), machine);
+        control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
         tokio::select! {
             never = control.run() => match never {},
-            never = skiff_pki::serve(listener, tls, logs::service(pods)) => match never {},
+            never = skiff_pki::serve(listener, tls, server::service(pods, runtime)) => match never {},
         }
     })
 }

@@ -1,45 +1,35 @@
 //! Serves containers' logs to the API server.
 
 mod reader;
+pub mod rotation;
 
+use std::io;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::ws::Message;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::{Path, Query, State, WebSocketUpgrade};
 use axum::http::StatusCode;
-use axum::middleware::{Next, from_fn};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::stream::{self, BoxStream, StreamExt};
 use serde::Deserialize;
-use skiff_model::{Key, Timestamp};
-use skiff_pki::Identity;
+use skiff_model::Timestamp;
 
 use self::reader::{Reader, Selection};
 use crate::pod::Pod;
-use crate::pods::Pods;
 use crate::pods::history::{History, Run};
+use crate::server::{Refusal, Served, failed, is_on, refused};
+use crate::websocket::converse;
 
-type Refusal = (StatusCode, String);
-
-pub fn service(pods: Pods) -> Router {
-    Router::new()
-        .route("/containerLogs/{namespace}/{pod}/{container}", get(logs))
-        .layer(from_fn(admit))
-        .with_state(pods)
-}
-
-async fn admit(request: Request, next: Next) -> Response {
-    match request.extensions().get::<Identity>() {
-        Some(identity) if identity.name == Identity::apiserver().name => next.run(request).await,
-        Some(_) => (StatusCode::FORBIDDEN, "only the API server may call an agent").into_response(),
-        None => (StatusCode::UNAUTHORIZED, "Unauthorized").into_response(),
-    }
-}
+const BINARY: &str = "binary.k8s.io";
+const BASE64: &str = "base64.binary.k8s.io";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Options {
+pub struct Options {
     follow: Option<String>,
     previous: Option<String>,
     timestamps: Option<String>,
@@ -49,20 +39,38 @@ struct Options {
     since_time: Option<Timestamp>,
 }
 
-async fn logs(
-    State(pods): State<Pods>,
+pub async fn serve(
+    State(served): State<Served>,
     Path((namespace, name, container)): Path<(String, String, String)>,
     Query(options): Query<Options>,
-) -> Result<Body, Refusal> {
-    let unknown = || (StatusCode::NOT_FOUND, format!("pod {name:?} does not exist on node {}", pods.machine.name));
-    let pod = pods.cache.get(&Key::new(&namespace, &name)).ok_or_else(unknown)?;
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, Refusal> {
+    let chunks = read(served, &namespace, &name, &container, options).await?;
+    let Ok(upgrade) = upgrade.map(|it| it.protocols([BINARY, BASE64])) else {
+        return Ok(([(CONTENT_TYPE, "text/plain")], Body::from_stream(chunks)).into_response());
+    };
+    let is_text = upgrade.selected_protocol().is_some_and(|protocol| protocol == BASE64);
+    let message =
+        move |chunk| if is_text { Message::text(BASE64_STANDARD.encode(chunk)) } else { Message::binary(chunk) };
+    let messages = chunks.filter_map(move |chunk| std::future::ready(chunk.ok().map(message)));
+    Ok(upgrade.on_upgrade(|client| converse(client, messages, Vec::from, tokio::io::sink())))
+}
+
+async fn read(
+    served: Served,
+    namespace: &str,
+    name: &str,
+    container: &str,
+    options: Options,
+) -> Result<BoxStream<'static, io::Result<Vec<u8>>>, Refusal> {
+    let (pod, pods) = (served.pod(namespace, name)?, served.pods);
     // From before the run is looked at, so that its exit cannot be missed.
     let mut exits = pods.exits.subscribe();
     let history = pods.history(&pod.metadata.uid, Some(&pod)).await.map_err(failed)?;
-    let run =
-        choose(&pod, &container, &history, is_on(&options.previous)).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    let run = choose(&pod, container, &history, is_on(options.previous.as_deref())).map_err(refused)?;
     if pods.machine.pod_dir.is_none() {
-        return Ok(format!("{container} is simulated: nothing runs in it, so it has no log\n").into());
+        let note = format!("{container} is simulated: nothing runs in it, so it has no log\n");
+        return Ok(stream::iter([Ok(note.into())]).boxed());
     }
 
     let gone = || (StatusCode::NOT_FOUND, format!("the log of container {container:?} in pod {name:?} is gone"));
@@ -72,28 +80,28 @@ async fn logs(
         tail_lines: options.tail_lines,
         since: options.since_time.or(options.since_seconds.and_then(ago)),
         limit_bytes: options.limit_bytes,
-        timestamps: is_on(&options.timestamps),
+        timestamps: is_on(options.timestamps.as_deref()),
     };
     let mut reader = match Reader::open(file, selection).await {
         // A container that could not be started wrote none.
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Body::empty()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(stream::empty().boxed()),
         opened => opened.map_err(failed)?,
     };
-    if is_on(&options.follow) && run.is_alive() {
+    if is_on(options.follow.as_deref()) && run.is_alive() {
         let id = run.id.clone();
         let exited = async move {
             let is_gone = |history: History| history.alive().all(|(_, run)| run.id != id);
             while exits.changed().await.is_ok() && !pods.history(&pod.metadata.uid, None).await.is_ok_and(is_gone) {}
         };
-        reader.follow(file, exited).map_err(|error| failed(format!("cannot follow the log: inotify: {error}")))?;
+        reader.follow(exited).map_err(|error| failed(format!("cannot follow the log: inotify: {error}")))?;
     }
-    Ok(Body::from_stream(reader.into_stream()))
+    Ok(reader.into_stream().boxed())
 }
 
 /// The run that the pod's status shows as the container's state or, for `previous`, as its last state.
 fn choose<'a>(pod: &Pod, container: &str, history: &'a History, previous: bool) -> Result<&'a Run, String> {
     let name = &pod.metadata.name;
-    if pod.spec.containers.iter().all(|known| known.name != container) {
+    if pod.spec.all_containers().all(|known| known.name != container) {
         return Err(format!("container {container} is not valid for pod {name}"));
     }
     let waiting = pod.status.of(container).and_then(|status| status.state.waiting.as_ref());
@@ -111,13 +119,4 @@ fn choose<'a>(pod: &Pod, container: &str, history: &'a History, previous: bool) 
         };
         format!("container {container:?} in pod {name:?} is waiting to start: {why}")
     })
-}
-
-/// As the API reads a flag: `True` and `1` count too.
-fn is_on(flag: &Option<String>) -> bool {
-    flag.as_ref().is_some_and(|text| text != "0" && !text.eq_ignore_ascii_case("false"))
-}
-
-fn failed(error: impl ToString) -> Refusal {
-    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }

@@ -4,8 +4,8 @@
 //! is particular to each kind.
 
 mod access;
-mod agents;
 mod catalogue;
+mod dial;
 pub mod kinds;
 mod output;
 mod pipeline;

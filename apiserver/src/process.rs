@@ -9,7 +9,7 @@ use skiff_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ApiServer;
-use crate::agents::Agents;
+use crate::dial::Dialer;
 use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
 
 /// Serve the Kubernetes API
@@ -53,12 +53,12 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     let pki = |name: &str| options.pki_dir.join(name);
     let tls = skiff_pki::server_config(&pki("ca.crt"), &pki("apiserver.crt"), &pki("apiserver.key"))?;
     let agents = skiff_pki::client_config(&pki("ca.crt"), &pki("apiserver-client.crt"), &pki("apiserver-client.key"))?;
-    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(agents);
+    let dialer = Some(Dialer::new(agents, skiff_pki::trusting_client_config()?));
 
     let store =
         Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;
     let tokens = skiff_pki::Signer::open(&options.pki_dir)?;
-    let setup = Setup { tokens, service_addresses: options.service_addresses, agents: Some(Agents::new(connector)) };
+    let setup = Setup { tokens, service_addresses: options.service_addresses, dialer };
     let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
     let service = server.service();
     for listener in listeners {

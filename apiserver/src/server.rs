@@ -13,8 +13,8 @@ use skiff_pki::{Identity, Signer};
 use skiff_store::{Key, Revision, Store};
 
 use crate::access;
-use crate::agents::Agents;
 use crate::catalogue::{discovery, openapi};
+use crate::dial::Dialer;
 use crate::kinds::Registry;
 use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
@@ -33,7 +33,7 @@ pub struct Parts {
     pub(crate) revision_at_start: Revision,
     pub(crate) tokens: Signer,
     pub(crate) service_addresses: Ipv4Net,
-    pub(crate) agents: Option<Agents>,
+    pub(crate) dialer: Option<Dialer>,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
     pub(crate) namespace_gate: tokio::sync::RwLock<()>,
@@ -42,18 +42,18 @@ pub struct Parts {
 pub(crate) struct Setup {
     pub tokens: Signer,
     pub service_addresses: Ipv4Net,
-    pub agents: Option<Agents>,
+    pub dialer: Option<Dialer>,
 }
 
 impl ApiServer {
-    /// A server that cannot call agents, and so serves no logs: for simulations and tests.
+    /// A server that makes no connections, and so serves no logs: for simulations and tests.
     pub async fn in_process(store: Store, clock: Clock, random: Random) -> Result<ApiServer, Status> {
         let tokens = Signer::generate().map_err(Status::internal)?;
         ApiServer::start(
             store,
             clock,
             random,
-            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, agents: None },
+            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, dialer: None },
         )
         .await
     }
@@ -67,7 +67,7 @@ impl ApiServer {
             random,
             tokens: setup.tokens,
             service_addresses: setup.service_addresses,
-            agents: setup.agents,
+            dialer: setup.dialer,
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
         }));

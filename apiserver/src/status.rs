@@ -77,6 +77,10 @@ impl Status {
         Status::new(500, "InternalError", format!("Internal error occurred: {cause}"))
     }
 
+    pub(crate) fn unavailable(message: impl Display) -> Status {
+        Status::new(503, "ServiceUnavailable", message)
+    }
+
     pub(crate) fn about(self, kind: &Kind, name: &str) -> Status {
         self.naming(&kind.group, &kind.plural, name)
     }

@@ -2,8 +2,11 @@
 //!
 //! The tag is `F` if the text ends a line of the container's, and `P` if that line goes on in the next record.
 
+use std::collections::VecDeque;
 use std::io::{self, SeekFrom, Write};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -14,8 +17,10 @@ use tokio::fs::File;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 
+use super::rotation::older;
+
 const CHUNK_BYTES: usize = 64 << 10;
-/// The runtime may still be writing a container's last words when it reports the exit.
+/// The runtime may still be writing a container's last words when it reports the exit, or has begun a new file.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -27,7 +32,10 @@ pub struct Selection {
 }
 
 pub struct Reader {
+    path: PathBuf,
     file: BufReader<File>,
+    /// The files that go on where `file` ends.
+    later: VecDeque<File>,
     selection: Selection,
     /// A record whose end has not been written yet.
     record: Vec<u8>,
@@ -44,19 +52,19 @@ struct Following {
 
 impl Reader {
     pub async fn open(path: &Path, selection: Selection) -> io::Result<Self> {
-        let mut file = File::open(path).await?;
+        let mut later = files_after(path, None).await?;
         if let Some(lines) = selection.tail_lines {
-            let start = start_of_tail(&mut file, lines).await?;
-            file.seek(SeekFrom::Start(start)).await?;
+            skip_to_tail(&mut later, lines).await?;
         }
-        let file = BufReader::with_capacity(CHUNK_BYTES, file);
-        Ok(Self { file, selection, record: vec![], is_mid_line: false, following: None })
+        let file = BufReader::with_capacity(CHUNK_BYTES, later.pop_front().ok_or(io::ErrorKind::NotFound)?);
+        Ok(Self { path: path.into(), file, later, selection, record: vec![], is_mid_line: false, following: None })
     }
 
-    /// Goes on past the end of the file, until `exit`.
-    pub fn follow(&mut self, path: &Path, exit: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    /// Goes on past the end of the log, until `exit`.
+    pub fn follow(&mut self, exit: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
         let writes = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
-        inotify::add_watch(&writes, path, WatchFlags::MODIFY)?;
+        inotify::add_watch(&writes, self.path.with_file_name(""), WatchFlags::CREATE)?;
+        watch(&writes, &self.file)?;
         self.following =
             Some(Following { writes: Receiver::from_owned_fd_unchecked(writes)?, exit: Some(exit.boxed()) });
         Ok(())
@@ -76,7 +84,7 @@ impl Reader {
             if !chunk.is_empty() {
                 return Ok(Some(chunk));
             }
-            if !self.wait_for_more().await? {
+            if !self.move_on().await? && !self.wait_for_more().await? {
                 break;
             }
         }
@@ -101,6 +109,22 @@ impl Reader {
         Ok(chunk)
     }
 
+    /// At the end of a file that was rotated away, turns to the next. False if this is the newest.
+    async fn move_on(&mut self) -> io::Result<bool> {
+        if let Some(next) = self.later.pop_front() {
+            self.file = BufReader::with_capacity(CHUNK_BYTES, next);
+            self.following.iter().try_for_each(|following| watch(&following.writes, &self.file))?;
+            return Ok(true);
+        }
+        if self.following.is_some() {
+            self.later = files_after(&self.path, Some(self.file.get_ref())).await?;
+        }
+        if !self.later.is_empty() {
+            tokio::time::sleep(LAST_WORDS).await;
+        }
+        Ok(!self.later.is_empty())
+    }
+
     /// False if there will be no more.
     async fn wait_for_more(&mut self) -> io::Result<bool> {
         let Some(Following { writes, exit }) = &mut self.following else { return Ok(false) };
@@ -116,6 +140,32 @@ impl Reader {
     }
 }
 
+/// The files of a log that are newer than `known`, oldest first.
+async fn files_after(log: &Path, known: Option<&File>) -> io::Result<VecDeque<File>> {
+    let known = if let Some(file) = known { Some(file.metadata().await?.ino()) } else { None };
+    let (mut files, mut newer) = (VecDeque::new(), None);
+    // Newest first, so that a rotation in between shows one file twice, and hides none.
+    for path in [log.into(), older(log)] {
+        let file = match File::open(path).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        let inode = Some(file.metadata().await?.ino());
+        if inode == known || inode == newer {
+            break;
+        }
+        files.push_front(file);
+        newer = inode;
+    }
+    Ok(files)
+}
+
+/// By the descriptor, since the name may have passed to another file.
+fn watch(inotify: impl AsFd, file: &BufReader<File>) -> io::Result<()> {
+    inotify::add_watch(inotify, format!("/proc/self/fd/{}", file.get_ref().as_raw_fd()), WatchFlags::MODIFY)?;
+    Ok(())
+}
+
 /// A record's time, and its text with a line end if it has one.
 fn parse(record: &[u8]) -> Option<(Timestamp, &[u8])> {
     let mut fields = record.splitn(4, |&byte| byte == b' ');
@@ -124,77 +174,30 @@ fn parse(record: &[u8]) -> Option<(Timestamp, &[u8])> {
     Some((str::from_utf8(time).ok()?.parse().ok()?, text))
 }
 
-/// Where the last `records` whole records start. It reads backward, so a long log costs no more than a short one.
-async fn start_of_tail(file: &mut File, mut records: u64) -> io::Result<u64> {
-    let mut end = file.metadata().await?.len();
-    while end > 0 {
-        let start = end.saturating_sub(CHUNK_BYTES as u64);
-        let mut block = vec![0; (end - start) as usize];
-        file.seek(SeekFrom::Start(start)).await?;
-        file.read_exact(&mut block).await?;
-        for (offset, _) in block.iter().enumerate().rev().filter(|&(_, &byte)| byte == b'\n') {
-            let Some(fewer) = records.checked_sub(1) else { return Ok(start + offset as u64 + 1) };
-            records = fewer;
+/// Leaves the last `records` whole records to be read. It reads backward, so a long log costs no more than a short one.
+async fn skip_to_tail(files: &mut VecDeque<File>, mut records: u64) -> io::Result<()> {
+    for index in (0..files.len()).rev() {
+        let file = &mut files[index];
+        let mut end = file.metadata().await?.len();
+        while end > 0 {
+            let start = end.saturating_sub(CHUNK_BYTES as u64);
+            let mut block = vec![0; (end - start) as usize];
+            file.seek(SeekFrom::Start(start)).await?;
+            file.read_exact(&mut block).await?;
+            for (offset, _) in block.iter().enumerate().rev().filter(|&(_, &byte)| byte == b'\n') {
+                if records == 0 {
+                    file.seek(SeekFrom::Start(start + offset as u64 + 1)).await?;
+                    files.drain(..index);
+                    return Ok(());
+                }
+                records -= 1;
+            }
+            end = start;
         }
-        end = start;
+        file.rewind().await?;
     }
-    Ok(0)
+    Ok(())
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::TryStreamExt;
-
-    use super::*;
-
-    const LOG: &str = "\
-2030-01-01T01:00:01.5+01:00 stdout F one
-2030-01-01T00:00:02Z stderr P tw
-2030-01-01T00:00:02Z stderr F o  2
-2030-01-01T00:00:03Z stdout F \n\
-2030-01-01T00:00:04Z stdout F fo";
-
-    async fn read(log: &str, selection: Selection) -> String {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, log).unwrap();
-        let reader = Reader::open(file.path(), selection).await.unwrap();
-        String::from_utf8(reader.into_stream().try_concat().await.unwrap()).unwrap()
-    }
-
-    #[tokio::test]
-    async fn parts_of_a_line_are_joined_under_one_timestamp() {
-        assert_eq!(read(LOG, Selection::default()).await, "one\ntwo  2\n\n");
-        let stamped = read(LOG, Selection { timestamps: true, ..Selection::default() }).await;
-        assert!(stamped.starts_with("2030-01-01T00:00:01.500000000Z one\n2030-01-01T00:00:02.000000000Z two  2\n"));
-    }
-
-    #[tokio::test]
-    async fn a_selection_cuts_by_time_and_by_size() {
-        let since = "2030-01-01T00:00:02Z".parse().ok();
-        assert_eq!(read(LOG, Selection { since, limit_bytes: Some(3), ..Selection::default() }).await, "two");
-    }
-
-    #[tokio::test]
-    async fn a_tail_can_be_empty_or_span_blocks_or_exceed_the_log() {
-        let log: String = (0..5000).map(|line| format!("2030-01-01T00:00:00Z stdout F {line}\n")).collect();
-        for lines in [0, 1, 3000, 5000, 9000] {
-            let expected: String = (5000_u64.saturating_sub(lines)..5000).map(|line| format!("{line}\n")).collect();
-            assert_eq!(read(&log, Selection { tail_lines: Some(lines), ..Selection::default() }).await, expected);
-        }
-    }
-
-    #[tokio::test]
-    async fn following_picks_up_a_half_written_record_and_ends_with_the_container() {
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(LOG.as_bytes()).unwrap();
-        let (exit, exited) = tokio::sync::oneshot::channel::<()>();
-        let mut reader = Reader::open(file.path(), Selection::default()).await.unwrap();
-        reader.follow(file.path(), exited.map(drop)).unwrap();
-        reader.next().await.unwrap();
-
-        let (next, ()) = tokio::join!(reader.next(), async { file.write_all(b"ur\n").unwrap() });
-        assert_eq!(next.unwrap().unwrap(), b"four\n");
-        drop(exit);
-        assert_eq!(reader.next().await.unwrap(), None);
-    }
-}
+mod tests;

@@ -52,6 +52,8 @@ pub struct Rules {
     pub slots: fn(&Value) -> Vec<Slot>,
     /// Set if objects are not stored, but answered at once.
     pub answer: Option<Answerer>,
+    /// Set if objects are not stored, but measured by agents.
+    pub measure: Option<Measure>,
     /// What the client should know about a valid object: above all, the fields that nothing acts on.
     pub warnings: fn(&Value) -> Vec<String>,
     /// JSON pointers to the parts whose change starts a new `metadata.generation`. None, and there is no generation.
@@ -64,6 +66,16 @@ pub struct Rules {
 
 /// Fills in the status of a question.
 pub type Answerer = fn(&ApiServer, &mut Value) -> Result<()>;
+
+/// How a node or a pod, with the report of its agent, becomes an object of metrics.
+#[derive(Clone, Copy)]
+pub struct Measure {
+    /// A JSON pointer to the name of its node.
+    pub node: &'static str,
+    /// The field that gets what `find` finds for it in the report.
+    pub field: &'static str,
+    pub find: for<'report> fn(&'report Value, &Value) -> Option<&'report Value>,
+}
 
 pub struct Deletion {
     /// In seconds, given what the client asked for.
@@ -103,6 +115,7 @@ impl Rules {
         validate: |_, _| {},
         slots: |_| Vec::new(),
         answer: None,
+        measure: None,
         warnings: |_| Vec::new(),
         generation_counts: &[],
         created_with_status: false,
@@ -169,6 +182,11 @@ impl Kind {
     /// As in `apis/apps/v1`.
     pub fn prefix(&self) -> String {
         format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version)
+    }
+
+    /// Whether its schema has field numbers.
+    pub(crate) fn has_protobuf(&self) -> bool {
+        self.schema.fields.iter().any(|field| !field.facts.tags.is_empty())
     }
 
     pub(crate) fn identity(&self) -> Value {

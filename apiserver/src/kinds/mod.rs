@@ -10,6 +10,7 @@ mod job;
 mod json;
 mod kind;
 mod lease;
+mod metrics;
 mod namespace;
 mod node;
 mod pod;
@@ -28,7 +29,7 @@ mod template;
 mod token;
 
 pub(crate) use json::{count, fill, items, remove, spell, text, time};
-pub use kind::{Answerer, Deletion, Kind, Rules, Selectable};
+pub use kind::{Answerer, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub use registry::{Kinds, Registry};
 pub use subresource::Subresource;
@@ -57,5 +58,6 @@ fn builtin() -> Vec<Kind> {
         token::review_kind(),
     ];
     kinds.extend(rbac::kinds());
+    kinds.extend(metrics::kinds());
     kinds
 }

@@ -13,7 +13,7 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["no".into()],
         namespaced: false,
-        subresources: vec![Subresource::Status],
+        subresources: vec![Subresource::Proxy, Subresource::Status],
         columns: vec![
             Column::name(),
             Column::computed("Status", status),

@@ -25,9 +25,13 @@ pub fn kind() -> Kind {
         short_names: vec!["po".into()],
         categories: vec!["all".into()],
         subresources: vec![
+            Subresource::Attach,
             Subresource::Binding,
             Subresource::EphemeralContainers,
+            Subresource::Exec,
             Subresource::Log,
+            Subresource::PortForward,
+            Subresource::Proxy,
             Subresource::Resize,
             Subresource::Status,
         ],

@@ -8,10 +8,14 @@ use super::{Check, Column, Kind, Rules, pod_changes, token};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subresource {
+    Attach,
     Binding,
     EphemeralContainers,
+    Exec,
     Finalize,
     Log,
+    PortForward,
+    Proxy,
     Resize,
     Scale,
     Status,
@@ -29,10 +33,14 @@ pub struct Part {
 impl Subresource {
     pub fn name(self) -> &'static str {
         match self {
+            Subresource::Attach => "attach",
             Subresource::Binding => "binding",
             Subresource::EphemeralContainers => "ephemeralcontainers",
+            Subresource::Exec => "exec",
             Subresource::Finalize => "finalize",
             Subresource::Log => "log",
+            Subresource::PortForward => "portforward",
+            Subresource::Proxy => "proxy",
             Subresource::Resize => "resize",
             Subresource::Scale => "scale",
             Subresource::Status => "status",
@@ -45,10 +53,18 @@ impl Subresource {
             Subresource::Binding | Subresource::Token => &["create"],
             Subresource::Finalize => &["update"],
             Subresource::Log => &["get"],
+            Subresource::Attach | Subresource::Exec | Subresource::PortForward => &["create", "get"],
+            Subresource::Proxy => &["create", "delete", "get", "patch", "update"],
             Subresource::EphemeralContainers | Subresource::Resize | Subresource::Scale | Subresource::Status => {
                 &["get", "patch", "update"]
             }
         }
+    }
+
+    /// Whether its requests are passed on to somebody else.
+    pub fn is_connection(self) -> bool {
+        use Subresource::*;
+        matches!(self, Attach | Exec | Log | PortForward | Proxy)
     }
 
     /// The kind of its bodies, if that is not the object's own.

@@ -6,17 +6,19 @@ use skiff_schema::protobuf;
 
 use super::table::RowObject;
 use super::{Format, JSON, Media, View, YAML};
+use crate::kinds::Kind;
 use crate::request::Query;
 use crate::request::body::MEDIA_TYPES;
 use crate::status::{Result, Status};
 
 impl Format {
     /// The first of the client's choices that we can give.
-    pub fn negotiate(headers: &HeaderMap, query: &Query) -> Result<Format> {
+    pub fn negotiate(headers: &HeaderMap, query: &Query, kind: &Kind) -> Result<Format> {
         let json = if query.flag("pretty") == Some(true) { Media::IndentedJson } else { Media::Json };
         let rows = RowObject::parse(query.text("includeObject"))?;
         let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).filter(|accept| !accept.is_empty());
-        accept.unwrap_or(JSON).split(',').find_map(|choice| offer(choice, json, rows)).ok_or_else(|| {
+        let mut offers = accept.unwrap_or(JSON).split(',').filter_map(|choice| offer(choice, json, rows));
+        offers.find(|format| format.media != Media::Protobuf || kind.has_protobuf()).ok_or_else(|| {
             let message = format!("only the following media types are accepted: {}", MEDIA_TYPES.join(", "));
             Status::new(406, "NotAcceptable", message)
         })

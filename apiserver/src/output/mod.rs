@@ -96,13 +96,7 @@ impl Format {
     }
 
     pub fn list(self, kind: &Arc<Kind>, metadata: Value, objects: Vec<Arc<Object>>, now: Timestamp) -> Response {
-        let list =
-            |api_version, name| json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
-        let (mut head, field) = match self.view {
-            View::Whole => (list(kind.api_version.as_str(), kind.name.as_str()), "items"),
-            View::Metadata => (list("meta.k8s.io/v1", "PartialObjectMetadata"), "items"),
-            View::Table(_) => (table::head(kind, metadata), "rows"),
-        };
+        let (head, field) = self.list_head(kind, metadata.clone());
         let (schema, kind) = (kind.schema.clone(), kind.clone());
         let objects = objects.into_iter();
         let body = match (self.media, self.view) {
@@ -118,12 +112,33 @@ impl Format {
                 let schema = if matches!(view, View::Whole) { schema } else { Struct::metadata_only().into() };
                 protobuf::encode_list(&head, objects.map(|object| kind.load(&object)), &schema).into()
             }
-            _ => {
-                head[field] = objects.map(|object| self.item(&kind, kind.load(&object), now)).collect();
-                self.encode(&head, &schema).into()
-            }
+            _ => return self.unstored_list(&kind, metadata, objects.map(|object| kind.load(&object)), now),
         };
         self.respond(StatusCode::OK, body)
+    }
+
+    /// In any format but protobuf.
+    pub fn unstored_list(
+        self,
+        kind: &Kind,
+        metadata: Value,
+        objects: impl Iterator<Item = Value>,
+        now: Timestamp,
+    ) -> Response {
+        let (mut list, field) = self.list_head(kind, metadata);
+        list[field] = objects.map(|object| self.item(kind, object, now)).collect();
+        self.respond(StatusCode::OK, self.encode(&list, &kind.schema))
+    }
+
+    /// A list without its items, and the field that they go in.
+    fn list_head(self, kind: &Kind, metadata: Value) -> (Value, &'static str) {
+        let list =
+            |api_version, name| json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
+        match self.view {
+            View::Whole => (list(kind.api_version.as_str(), kind.name.as_str()), "items"),
+            View::Metadata => (list("meta.k8s.io/v1", "PartialObjectMetadata"), "items"),
+            View::Table(_) => (table::head(kind, metadata), "rows"),
+        }
     }
 
     /// An object as a list or a table holds it.

@@ -8,11 +8,13 @@ mod admit;
 pub mod allocate;
 mod binding;
 mod bootstrap;
+mod connect;
 mod delete;
 mod edit;
 mod json_patch;
-mod log;
+mod measure;
 mod options;
+mod proxy;
 mod read;
 mod subresource;
 pub mod watch;
@@ -74,12 +76,12 @@ pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result
         route => return discovery::answer(&route, &kinds, &head.headers),
     };
     let query = Query::parse(head.uri.query())?;
-    let format = match target.subresource {
-        Some(Subresource::Log) => Format::default(),
-        _ => Format::negotiate(&head.headers, &query)?,
-    };
-    let mut call =
-        Call { who: head.extensions.remove(), query, headers: head.headers, format, ..Call::new(&server, target) };
+    let who = head.extensions.remove();
+    if let Some(part) = target.subresource.filter(|part| part.is_connection()) {
+        return Call { who, query, ..Call::new(&server, target) }.connect(part, Request::from_parts(head, body)).await;
+    }
+    let format = Format::negotiate(&head.headers, &query, target.body_kind())?;
+    let mut call = Call { who, query, headers: head.headers, format, ..Call::new(&server, target) };
     let mut response = call.dispatch(&head.method, body).await.unwrap_or_else(|status| format.status(&status));
     call.add_headers(&head.method, response.headers_mut());
     Ok(response.into_response())
@@ -122,7 +124,7 @@ impl Call<'_> {
         let subresource = *subresource;
         let body: Bytes = if *method == Method::GET { Bytes::new() } else { body::read(body).await? };
         match (verb, subresource) {
-            (_, Some(Subresource::Log)) => self.log().await,
+            _ if let Some(measure) = self.target.kind.rules.measure => self.measure(measure).await,
             (_, Some(Subresource::Binding)) => self.bind(&body).await,
             ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer),
             ("get", _) => self.get(),

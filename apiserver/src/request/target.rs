@@ -58,6 +58,7 @@ impl<'a> Route<'a> {
             _ if namespace.is_some() != kind.namespaced => return Err(Status::no_such_path()),
             [] => (None, None),
             [name] => (Some(name), None),
+            [name, "proxy", ..] if let Some(proxy) = subresource("proxy") => (Some(name), Some(proxy)),
             [name, part] if let Some(part) = subresource(part) => (Some(name), Some(part)),
             _ => return Err(Status::no_such_path()),
         };

@@ -2,7 +2,7 @@
 
 mod events;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use tonic::{Code, Request, Response, Status};
 use crate::api::image_service_client::ImageServiceClient;
 use crate::api::runtime_service_client::RuntimeServiceClient;
 use crate::api::*;
-use crate::{Change, Error, Inspection, PodId, Result, Runtime};
+use crate::{Change, Error, Inspection, PodId, Result, Runtime, Session, Stats};
 
 /// How long a call may take, apart from a pull and from a container's own grace period.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -121,6 +121,18 @@ impl Runtime for Containerd {
         Ok(self.images().image_status(request).await?.into_inner().image)
     }
 
+    async fn unused_images(&self) -> Result<Vec<Image>> {
+        let mut images = self.images().list_images(timed(ListImagesRequest::default())).await?.into_inner().images;
+        let containers = self.list_containers(ContainerFilter::default()).await?;
+        let used: HashSet<_> = containers.into_iter().flat_map(|it| [it.image_ref, it.image_id]).collect();
+        images.retain(|image| !used.contains(&image.id));
+        Ok(images)
+    }
+
+    async fn remove_image(&self, id: &str) -> Result<()> {
+        if_found(self.images().remove_image(timed(RemoveImageRequest { image: image(id) })).await).map(drop)
+    }
+
     async fn pull_image(&self, name: &str, auth: Option<AuthConfig>) -> Result<String> {
         let request = PullImageRequest { image: image(name), auth, ..Default::default() };
         Ok(self.images().pull_image(request).await?.into_inner().image_ref)
@@ -175,6 +187,37 @@ impl Runtime for Containerd {
     async fn remove_container(&self, id: &str) -> Result<()> {
         let request = timed(RemoveContainerRequest { container_id: id.into() });
         if_found(self.runtime().remove_container(request).await).map(drop)
+    }
+
+    async fn reopen_log(&self, id: &str) -> Result<()> {
+        self.runtime().reopen_container_log(timed(ReopenContainerLogRequest { container_id: id.into() })).await?;
+        Ok(())
+    }
+
+    async fn open_session(&self, session: Session) -> Result<String> {
+        Ok(match session {
+            Session::Exec(request) => self.runtime().exec(timed(request)).await?.into_inner().url,
+            Session::Attach(request) => self.runtime().attach(timed(request)).await?.into_inner().url,
+            Session::PortForward(request) => self.runtime().port_forward(timed(request)).await?.into_inner().url,
+        })
+    }
+
+    async fn stats(&self) -> Result<Vec<Stats>> {
+        let listed = self.runtime().list_container_stats(timed(ListContainerStatsRequest::default())).await?;
+        let amount = |amount: Option<UInt64Value>| amount.map_or(0, |it| it.value);
+        let stats = |ContainerStats { attributes, cpu, memory, writable_layer, .. }| {
+            let ContainerAttributes { id, metadata, labels, .. } = attributes?;
+            Some(Stats {
+                id,
+                name: metadata?.name,
+                pod: PodId::from_labels(&labels)?,
+                is_running: cpu.is_some(),
+                cpu_nanoseconds: amount(cpu.and_then(|it| it.usage_core_nano_seconds)),
+                memory_bytes: amount(memory.and_then(|it| it.working_set_bytes)),
+                disk_bytes: amount(writable_layer.and_then(|it| it.used_bytes)),
+            })
+        };
+        Ok(listed.into_inner().stats.into_iter().filter_map(stats).collect())
     }
 }
 

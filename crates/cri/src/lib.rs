@@ -38,6 +38,9 @@ pub trait Runtime: Send + Sync {
     async fn inspect(&self, pod_uid: &str) -> Result<Inspection>;
 
     async fn find_image(&self, name: &str) -> Result<Option<api::Image>>;
+    /// Those from which no container, running or not, was made.
+    async fn unused_images(&self) -> Result<Vec<api::Image>>;
+    async fn remove_image(&self, id: &str) -> Result<()>;
     async fn pull_image(&self, name: &str, auth: Option<api::AuthConfig>) -> Result<String>;
 
     /// `handler` is that of a RuntimeClass, or empty.
@@ -55,6 +58,13 @@ pub trait Runtime: Send + Sync {
     /// Asks the container to stop, and kills it after `grace_seconds`.
     async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()>;
     async fn remove_container(&self, id: &str) -> Result<()>;
+
+    /// Has a running container's output go to a new file, after the old one was moved.
+    async fn reopen_log(&self, id: &str) -> Result<()>;
+    /// A URL on the node's loopback, to which one client can connect once.
+    async fn open_session(&self, session: Session) -> Result<String>;
+    /// Of every container, running or not.
+    async fn stats(&self) -> Result<Vec<Stats>>;
 }
 
 /// All that the runtime holds of one pod, in no particular order.
@@ -68,6 +78,27 @@ pub struct Inspection {
 pub struct Container {
     pub sandbox: String,
     pub status: ContainerStatus,
+}
+
+pub enum Session {
+    Exec(api::ExecRequest),
+    Attach(api::AttachRequest),
+    PortForward(api::PortForwardRequest),
+}
+
+/// What one container uses.
+#[derive(Clone, Debug)]
+pub struct Stats {
+    pub id: String,
+    pub name: String,
+    pub pod: PodId,
+    pub is_running: bool,
+    /// Since it started.
+    pub cpu_nanoseconds: u64,
+    /// The working set.
+    pub memory_bytes: u64,
+    /// What it has written to its own root file system.
+    pub disk_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -21,7 +21,7 @@ use crate::api::{
     AuthConfig, ContainerConfig, ContainerResources, ContainerState, ContainerStatus, ExecSyncResponse, Image,
     LinuxContainerResources, PodSandboxConfig, PodSandboxNetworkStatus, PodSandboxState, PodSandboxStatus,
 };
-use crate::{Change, Container, Error, Inspection, PodId, RESTART_POLICY_ANNOTATION, Result, Runtime};
+use crate::{Change, Container, Error, Inspection, PodId, RESTART_POLICY_ANNOTATION, Result, Runtime, Session, Stats};
 
 const RUN_SECONDS_ANNOTATION: &str = "sim.skiff.dev/run-seconds";
 const EXIT_CODE_ANNOTATION: &str = "sim.skiff.dev/exit-code";
@@ -98,6 +98,14 @@ impl Runtime for Simulated {
     async fn find_image(&self, name: &str) -> Result<Option<Image>> {
         let missing = name.split_once('/').is_some_and(|(registry, _)| registry.ends_with(".invalid"));
         Ok((!missing).then(|| Image { id: name.into(), ..Default::default() }))
+    }
+
+    async fn unused_images(&self) -> Result<Vec<Image>> {
+        Ok(vec![])
+    }
+
+    async fn remove_image(&self, _: &str) -> Result<()> {
+        Ok(())
     }
 
     async fn pull_image(&self, name: &str, _: Option<AuthConfig>) -> Result<String> {
@@ -209,6 +217,29 @@ impl Runtime for Simulated {
             pod.containers.retain(|container| container.status.id != id);
         }
         Ok(())
+    }
+
+    async fn reopen_log(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn open_session(&self, _: Session) -> Result<String> {
+        Err(Error::Refused("the pod is simulated: nothing runs in it".into()))
+    }
+
+    async fn stats(&self) -> Result<Vec<Stats>> {
+        let idle = |Container { status, .. }: &Container| {
+            Some(Stats {
+                id: status.id.clone(),
+                name: status.metadata.as_ref()?.name.clone(),
+                pod: PodId::from_labels(&status.labels)?,
+                is_running: status.state() == ContainerState::ContainerRunning,
+                cpu_nanoseconds: 0,
+                memory_bytes: 0,
+                disk_bytes: 0,
+            })
+        };
+        Ok(self.books.lock().pods.values().flat_map(|pod| &pod.containers).filter_map(idle).collect())
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub use authority::{Authority, Credentials};
 pub use identity::Identity;
 pub use serve::serve;
-pub use tls::{ServerConfig, client_config, crypto, server_config};
+pub use tls::{ServerConfig, client_config, crypto, server_config, trusting_client_config};
 pub use tokens::Signer;
 
 #[derive(Debug, thiserror::Error)]
