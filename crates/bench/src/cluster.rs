@@ -85,6 +85,10 @@ impl Cluster {
         self.up_and_down.is_some()
     }
 
+    pub fn is_skiff(&self) -> bool {
+        matches!(self.listing, Some(Listing::SkiffStatus))
+    }
+
     /// Makes the cluster, runs `work`, and removes the cluster whatever came of that.
     pub fn with_nodes(&self, nodes: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
         ensure!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted");

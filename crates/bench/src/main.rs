@@ -3,7 +3,9 @@
 mod cluster;
 mod creates;
 mod pod_start;
+mod pods;
 mod process;
+mod reaction;
 mod report;
 mod round;
 

@@ -1,73 +1,54 @@
-//! How long one pod takes to start: through the cluster, and by the bare CRI calls that no cluster can avoid.
+//! How long pods take to start: through the cluster, and by the bare CRI calls that no cluster can avoid.
 
-use std::pin::pin;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use futures::TryStreamExt;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{WatchEvent, WatchParams};
-use serde_json::json;
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
 use skiff_cri::api::{
     ContainerConfig, ContainerMetadata, ImageSpec, LinuxContainerConfig, LinuxContainerSecurityContext,
     LinuxPodSandboxConfig, LinuxSandboxSecurityContext, NamespaceMode, NamespaceOption, PodSandboxConfig,
     PodSandboxMetadata,
 };
 use skiff_cri::{Containerd, Runtime};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::cluster::{Cluster, SkiffStatus};
-use crate::round::{PATIENCE, milliseconds};
+use crate::cluster::SkiffStatus;
+use crate::pods::{Pods, SLEEP, is_ready};
+use crate::round::milliseconds;
 
-const PODS: usize = 5;
-const COMMAND: [&str; 2] = ["sleep", "3600"];
 /// Lets what follows a start, such as its events, end before the next.
 const PAUSE: Duration = Duration::from_millis(300);
 
-/// Milliseconds from sending each create until a watch shows the pod Ready.
-pub async fn through_api(cluster: &Cluster, namespace: &str, image: &str) -> Result<Vec<f64>> {
-    let pods = kube::Api::<Pod>::namespaced(skiff_control::connect(&cluster.kubeconfig).await?, namespace);
-    let mut changes = pin!(pods.watch(&WatchParams::default(), "0").await?);
-    let mut times = Vec::new();
-    for number in 0..PODS {
-        let container = json!({"name": "main", "image": image, "imagePullPolicy": "IfNotPresent", "command": COMMAND});
-        let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 1});
-        let pod: Pod = serde_json::from_value(json!({"metadata": {"name": format!("pod-{number}")}, "spec": spec}))?;
-        sleep(PAUSE).await;
+/// Milliseconds from sending the creates of `count` pods, all at once, until a watch shows them all Ready.
+pub async fn through_api(pods: &mut Pods, prefix: &str, count: u32, node: Option<&str>) -> Result<f64> {
+    let mut waiting: BTreeSet<_> = (0..count).map(|number| format!("{prefix}-{number}")).collect();
+    let create = |name: &String| {
+        let mut manifest = pods.manifest(name, &SLEEP);
+        manifest["spec"]["nodeName"] = node.into();
+        pods.create(manifest)
+    };
+    sleep(PAUSE).await;
 
-        let start = Instant::now();
-        pods.create(&Default::default(), &pod).await?;
-        loop {
-            let change = timeout(PATIENCE, changes.try_next()).await;
-            match change
-                .with_context(|| format!("a pod did not become Ready; do the nodes have {image}? See --archive"))??
-            {
-                Some(WatchEvent::Modified(seen)) if seen.metadata.name == pod.metadata.name && is_ready(&seen) => break,
-                Some(WatchEvent::Error(status)) => bail!("the watch failed: {}", status.message),
-                Some(_) => {}
-                None => bail!("the watch ended"),
-            }
-        }
-        times.push(milliseconds(start.elapsed()));
-    }
-    Ok(times)
+    let start = Instant::now();
+    try_join_all(waiting.iter().map(create)).await?;
+    pods.until(|pod| {
+        is_ready(pod) && pod.metadata.name.as_ref().is_some_and(|it| waiting.remove(it)) && waiting.is_empty()
+    })
+    .await?;
+    Ok(milliseconds(start.elapsed()))
 }
 
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-}
-
-/// Milliseconds for a sandbox and its container on one of skiff's nodes. Without labels, its agent ignores them.
-pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
+/// Milliseconds for `count` sandboxes and their containers, on one of skiff's nodes. Without labels, its agent
+/// ignores them.
+pub async fn through_cri(skiff: &SkiffStatus, image: &str, prefix: &str, count: u32) -> Result<f64> {
     let containerd =
         skiff.processes.iter().find(|process| process.label == "containerd").context("no containerd runs")?;
     let runtime = Containerd::at(format!("/proc/{}/root/run/containerd/containerd.sock", containerd.pid).into());
     let image = runtime.find_image(image).await?.with_context(|| format!("the node lacks {image}"))?.id;
     let namespace_options = Some(NamespaceOption { pid: NamespaceMode::Container.into(), ..Default::default() });
-    let mut times = Vec::new();
-    for number in 0..PODS {
-        let name = format!("bare-{number}");
+    let start_one = async |number| {
+        let name = format!("{prefix}-{number}");
         let pod = PodSandboxConfig {
             metadata: Some(PodSandboxMetadata {
                 name: name.clone(),
@@ -90,7 +71,7 @@ pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
         let container = ContainerConfig {
             metadata: Some(ContainerMetadata { name: "main".into(), attempt: 0 }),
             image: Some(ImageSpec { image: image.clone(), ..Default::default() }),
-            command: COMMAND.map(str::to_owned).into(),
+            command: SLEEP.map(str::to_owned).into(),
             log_path: format!("{name}.log"),
             linux: Some(LinuxContainerConfig {
                 security_context: Some(LinuxContainerSecurityContext {
@@ -101,12 +82,12 @@ pub async fn through_cri(skiff: &SkiffStatus, image: &str) -> Result<Vec<f64>> {
             }),
             ..Default::default()
         };
-        sleep(PAUSE).await;
-
-        let start = Instant::now();
         let sandbox = runtime.run_sandbox(pod.clone(), "").await?;
-        runtime.start_container(&runtime.create_container(&sandbox, pod, container).await?).await?;
-        times.push(milliseconds(start.elapsed()));
-    }
-    Ok(times)
+        runtime.start_container(&runtime.create_container(&sandbox, pod, container).await?).await
+    };
+    sleep(PAUSE).await;
+
+    let start = Instant::now();
+    try_join_all((0..count).map(start_one)).await?;
+    Ok(milliseconds(start.elapsed()))
 }

@@ -10,6 +10,7 @@ pub const CONTROL_PLANE: &[&str] =
     &["etcd", "apiserver", "scheduler", "controllers", "controller-manager", "supervisor"];
 pub const SERVER: &[&str] = &["etcd", "apiserver"];
 pub const NODE_AGENTS: &[&str] = &["agent", "kubelet", "proxy"];
+pub const AGENT: &[&str] = &["agent", "kubelet"];
 /// The unit of times in `/proc`.
 const SECONDS_PER_TICK: f64 = 0.01;
 

@@ -12,10 +12,16 @@ pub enum Row {
     BareCri,
     Creates,
     CreateCpu,
+    FullNode,
+    FullBareCri,
+    FullAgentMemory,
+    FullAgentCpu,
+    Exit,
+    Edit,
 }
 
 /// Each row's title, and by what factor skiff is to be better.
-const ROWS: [(Row, &str, Option<f64>); 8] = [
+const ROWS: [(Row, &str, Option<f64>); 14] = [
     (Row::NodesUp, "up to three Ready nodes (ms)", Some(4.0)),
     (Row::ControlPlaneUp, "up without nodes to a first answer (ms)", Some(20.0)),
     (Row::ControlPlaneMemory, "idle control plane (MB PSS)", Some(10.0)),
@@ -24,9 +30,17 @@ const ROWS: [(Row, &str, Option<f64>); 8] = [
     (Row::BareCri, "the bare CRI calls for that pod (ms)", None),
     (Row::Creates, "durable pod creates a second, 32 clients", Some(5.0)),
     (Row::CreateCpu, "the server's CPU time for one create (µs)", None),
+    (Row::FullNode, "a full node's pods from create to Ready (ms)", Some(2.0)),
+    (Row::FullBareCri, "the bare CRI calls for those pods (ms)", None),
+    (Row::FullAgentMemory, "that node's idle agent or kubelet (MB PSS)", Some(10.0)),
+    (Row::FullAgentCpu, "that node's idle agent or kubelet (millicores)", Some(10.0)),
+    (Row::Exit, "a container's exit to a watch (ms)", None),
+    (Row::Edit, "a ConfigMap's edit to the mounted file (ms)", Some(10.0)),
 ];
 /// A pod start also meets its target within this factor of the bare CRI calls.
 const NEAR_BARE_CRI: f64 = 1.2;
+/// The target for an exit, whatever the other cluster takes.
+const EXIT_MILLISECONDS: f64 = 100.0;
 
 /// Each row's values, in rising order.
 #[derive(Default)]
@@ -53,11 +67,17 @@ impl Samples {
 
 pub fn table(skiff: &Samples, other: Option<&Samples>) -> String {
     let mut lines = vec![["median (range)", "skiff", "other", "better by", "target"].map(str::to_owned)];
-    for (row, title, target) in ROWS {
+    for (row, title, target) in ROWS.into_iter().filter(|&(row, ..)| skiff.median(row).is_some()) {
         let medians = skiff.median(row).zip(other.and_then(|other| other.median(row)));
         let factor = medians.map(|(ours, theirs)| if row == Row::Creates { ours / theirs } else { theirs / ours });
         let over_bare = skiff.median(row).zip(skiff.median(Row::BareCri)).map(|(pod, bare)| pod / bare);
-        let verdict = target.map(|target| verdict(target, factor, over_bare.filter(|_| row == Row::PodStart)));
+        let verdict = match row {
+            Row::Exit => {
+                let is_met = skiff.median(row).is_some_and(|time| time < EXIT_MILLISECONDS);
+                Some(format!("under {EXIT_MILLISECONDS}: {}", if is_met { "met" } else { "missed" }))
+            }
+            _ => target.map(|target| verdict(target, factor, over_bare.filter(|_| row == Row::PodStart))),
+        };
         let cells = [
             Some(title.to_owned()),
             skiff.summary(row),
@@ -96,15 +116,7 @@ mod tests {
         skiff.add(row, ours.iter().copied());
         other.add(row, [theirs]);
         let table = table(&skiff, Some(&other));
-        table
-            .lines()
-            .nth(2 + row as usize)
-            .unwrap()
-            .split('|')
-            .skip(2)
-            .take(4)
-            .map(|cell| cell.trim().to_owned())
-            .collect()
+        table.lines().nth(2).unwrap().split('|').skip(2).take(4).map(|cell| cell.trim().to_owned()).collect()
     }
 
     #[test]

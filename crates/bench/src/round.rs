@@ -1,4 +1,4 @@
-//! One round on one cluster: first a control plane alone, then three nodes, each made from nothing.
+//! One round on one cluster: a control plane alone, then three nodes, then one full node, each made from nothing.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -10,23 +10,31 @@ use skiff_control::api::{Api, JSON};
 use skiff_model::{Key, Kind, Random};
 
 use crate::cluster::Cluster;
-use crate::process::{CONTROL_PLANE, NODE_AGENTS, Process, total};
+use crate::pods::Pods;
+use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, total};
 use crate::report::{Row, Samples};
-use crate::{creates, pod_start};
+use crate::{creates, pod_start, reaction};
 
 const NODES: usize = 3;
+const SINGLE_STARTS: usize = 5;
 /// How long anything may take before the benchmark gives up.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Work {
+    /// The groups of rows to measure [default: all]
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
+    only: Vec<Group>,
+    /// How many pods fill one node
+    #[arg(long, value_name = "PODS", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=110))]
+    full_node: u32,
     /// How many pods are created to measure the rate
     #[arg(long, value_name = "PODS", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..))]
     creates: u32,
-    /// How long a new cluster rests before its memory counts as idle
+    /// How long a cluster rests before it counts as idle. Idle CPU is measured for twice as long
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     rest: u64,
-    /// The image of the pod whose start is timed. It must have `sleep`
+    /// The image of the pods that run. It must have `sh`, and a `sleep` that takes fractions
     #[arg(long, default_value = "skiff.local/hello:1")]
     image: String,
     /// An archive with that image, to load into both clusters
@@ -34,7 +42,42 @@ pub struct Work {
     archive: Option<PathBuf>,
 }
 
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Group {
+    /// A control plane's start, memory and rate of creates
+    ControlPlane,
+    /// Three nodes' start, and their idle agents
+    Nodes,
+    /// One pod's start
+    Pod,
+    /// A container's exit reaching a watch
+    Exit,
+    /// A ConfigMap's edit reaching a mounted file
+    Edit,
+    /// Many pods on one node: their start, and then the idle agent
+    FullNode,
+}
+
+impl Work {
+    fn has(&self, group: Group) -> bool {
+        self.only.is_empty() || self.only.contains(&group)
+    }
+}
+
 pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    if work.has(Group::ControlPlane) {
+        control_plane(cluster, work, samples)?;
+    }
+    if [Group::Nodes, Group::Pod, Group::Exit, Group::Edit].into_iter().any(|group| work.has(group)) {
+        nodes(cluster, work, samples)?;
+    }
+    if work.has(Group::FullNode) {
+        full_node(cluster, work, samples)?;
+    }
+    Ok(())
+}
+
+fn control_plane(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
     let start = Instant::now();
     cluster.with_nodes(0, || {
         if cluster.is_ours_to_start() {
@@ -49,24 +92,74 @@ pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
         samples.add(Row::Creates, [rate.per_second]);
         samples.add(Row::CreateCpu, rate.cpu_microseconds);
         Ok(())
-    })?;
+    })
+}
 
+fn nodes(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
     let start = Instant::now();
     cluster.with_nodes(NODES, || {
-        if cluster.is_ours_to_start() {
+        if cluster.is_ours_to_start() && work.has(Group::Nodes) {
             samples.add(Row::NodesUp, [milliseconds(start.elapsed())]);
             samples.add(Row::AgentMemory, idle_megabytes(cluster, work, NODE_AGENTS)?.map(|all| all / NODES as f64));
         }
         work.archive.iter().try_for_each(|archive| cluster.load(archive))?;
-        samples.add(
-            Row::PodStart,
-            in_namespace(cluster, async |namespace| pod_start::through_api(cluster, namespace, &work.image).await)?,
-        );
-        if let Some(status) = cluster.skiff_status()? {
-            samples.add(Row::BareCri, cluster.reach(async || pod_start::through_cri(&status, &work.image).await)?);
+        in_namespace(cluster, async |namespace| {
+            let mut pods = Pods::watch(cluster, namespace, &work.image).await?;
+            for number in (0..SINGLE_STARTS).filter(|_| work.has(Group::Pod)) {
+                samples
+                    .add(Row::PodStart, [pod_start::through_api(&mut pods, &format!("pod-{number}"), 1, None).await?]);
+                if let Some(skiff) = cluster.skiff_status()? {
+                    let name = format!("bare-{number}");
+                    samples.add(Row::BareCri, [pod_start::through_cri(&skiff, &work.image, &name, 1).await?]);
+                }
+            }
+            if work.has(Group::Exit) {
+                samples.add(Row::Exit, reaction::to_exits(&mut pods).await?);
+            }
+            if work.has(Group::Edit) {
+                samples.add(Row::Edit, reaction::to_edits(&mut pods, namespace).await?);
+            }
+            Ok(())
+        })
+    })
+}
+
+fn full_node(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    let load = || work.archive.iter().try_for_each(|archive| cluster.load(archive));
+    cluster.with_nodes(1, || {
+        load()?;
+        in_namespace(cluster, async |namespace| {
+            let nodes: Value = connect(cluster).await?.get(&Kind::NODE.collection_path(""), JSON).await?;
+            let node = nodes["items"][0]["metadata"]["name"].as_str().context("it has no node")?;
+            let mut pods = Pods::watch(cluster, namespace, &work.image).await?;
+            samples.add(Row::FullNode, [pod_start::through_api(&mut pods, "pod", work.full_node, Some(node)).await?]);
+            Ok(())
+        })?;
+        if cluster.is_ours_to_start() {
+            samples.add(Row::FullAgentMemory, idle_megabytes(cluster, work, AGENT)?);
+            samples.add(Row::FullAgentCpu, idle_millicores(cluster, work, AGENT)?);
         }
         Ok(())
-    })
+    })?;
+    if cluster.is_skiff() {
+        cluster.with_nodes(1, || {
+            load()?;
+            let skiff = cluster.skiff_status()?.context("skiff gives no status")?;
+            let time =
+                cluster.reach(async || pod_start::through_cri(&skiff, &work.image, "bare", work.full_node).await)?;
+            samples.add(Row::FullBareCri, [time]);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+fn idle_millicores(cluster: &Cluster, work: &Work, role: &[&str]) -> Result<Option<f64>> {
+    let processes = cluster.processes()?;
+    let (before, start) = (total(&processes, role, Process::cpu_seconds)?, Instant::now());
+    std::thread::sleep(2 * Duration::from_secs(work.rest));
+    let after = total(&processes, role, Process::cpu_seconds)?;
+    Ok(before.zip(after).map(|(before, after)| (after - before) * 1e3 / start.elapsed().as_secs_f64()))
 }
 
 fn idle_megabytes(cluster: &Cluster, work: &Work, role: &[&str]) -> Result<Option<f64>> {
