@@ -3,12 +3,15 @@
 //! Two loops do the work: `node` keeps the Node and its Lease true, and `pods` brings the container runtime in line
 //! with the pods that are bound here. The agent stores nothing, so a restarted one carries on with what it finds.
 
+mod clean_up;
+mod disk;
 mod health;
 mod logs;
 mod machine;
 mod node;
 mod pod;
 mod pods;
+mod pressure;
 mod server;
 mod streams;
 mod usage;
@@ -58,6 +61,11 @@ pub struct Options {
     /// The cgroup under which containers run
     #[arg(long, value_name = "PATH", default_value = "/skiff")]
     pub cgroup_parent: String,
+    /// Lists the images that must never be cleaned up, a full name on each line
+    #[arg(long, value_name = "FILE")]
+    pub loaded_images: Option<PathBuf>,
+    #[command(flatten)]
+    pub thresholds: pressure::Thresholds,
     /// Pretend to run containers
     #[arg(long, conflicts_with_all = ["containerd", "pod_dir", "cgroup_parent"])]
     pub simulate: bool,
@@ -80,6 +88,7 @@ pub fn main(options: Options) -> anyhow::Result<()> {
         };
         let machine = Machine { endpoint: listener.local_addr()?, ..machine };
         let (control, pods) = start(client, Clock::System, Random::from_os(), runtime.clone(), machine);
+        control.spawn(clean_up::age_images(pods.clone(), runtime.clone()));
         control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
         tokio::select! {
             never = control.run() => match never {},
@@ -109,7 +118,8 @@ fn start(
     let control = skiff_control::Runtime::new("skiff-agent", client, clock, random);
     let machine = Arc::new(machine);
     let pods = Pods::start(&control, runtime.clone(), machine.clone());
-    let health = node::start(&control, machine);
+    let (nodes, health) = node::start(&control, machine);
+    pressure::start(&control, nodes, pods.clone(), runtime.clone());
     control.spawn(health::follow(runtime, pods.clone(), health));
     (control, pods)
 }

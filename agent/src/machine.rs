@@ -10,6 +10,7 @@ use skiff_cri::ARCHITECTURE;
 use skiff_model::Quantity;
 
 use crate::Options;
+use crate::pressure::Thresholds;
 
 const VERSION: &str = "v1.34.0+skiff";
 const MAX_PODS: &str = "110";
@@ -28,6 +29,9 @@ pub struct Machine {
     /// `None` if pods are simulated, and so have no files.
     pub pod_dir: Option<PathBuf>,
     pub cgroup_parent: String,
+    pub(crate) thresholds: Thresholds,
+    /// A file that names the images which cannot be pulled again.
+    pub(crate) loaded_images: Option<PathBuf>,
 }
 
 impl Machine {
@@ -45,6 +49,8 @@ impl Machine {
             info: info("amd64", "Simulated node", ""),
             pod_dir: None,
             cgroup_parent: String::new(),
+            thresholds: Thresholds::default(),
+            loaded_images: None,
         }
     }
 
@@ -52,6 +58,9 @@ impl Machine {
         let pod_dir = std::path::absolute(&options.pod_dir)?;
         std::fs::create_dir_all(&pod_dir).with_context(|| format!("cannot make {}", pod_dir.display()))?;
         let (disk, system) = (rustix::fs::statvfs(&pod_dir)?, rustix::system::sysinfo());
+        let mut info = info(ARCHITECTURE, &distribution(), &rustix::system::uname().release().to_string_lossy());
+        // The same for all nodes on one machine.
+        info["bootID"] = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().into();
         let bytes = |count: u64, unit: u64| format!("{}Ki", count * unit / 1024).parse::<Quantity>();
         Ok(Self {
             name: options.node_name.clone(),
@@ -64,9 +73,11 @@ impl Machine {
                 "pods": MAX_PODS,
             }),
             labels: labels(&options.node_name, ARCHITECTURE),
-            info: info(ARCHITECTURE, &distribution(), &rustix::system::uname().release().to_string_lossy()),
+            info,
             pod_dir: Some(pod_dir),
             cgroup_parent: options.cgroup_parent.clone(),
+            thresholds: options.thresholds.clone(),
+            loaded_images: options.loaded_images.clone(),
         })
     }
 

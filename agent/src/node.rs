@@ -18,8 +18,8 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const RENEWAL_SECONDS: i64 = 10;
 
-/// Gives the function by which to tell the loop of the runtime's health. It does nothing until first told.
-pub fn start(control: &Runtime, machine: Arc<Machine>) -> impl Fn(Health) + use<> {
+/// Gives the Node, and a function by which to tell the loop of the runtime's health. It does nothing until first told.
+pub fn start(control: &Runtime, machine: Arc<Machine>) -> (Cache<Node>, impl Fn(Health) + use<>) {
     let (name, ours) = (machine.name.clone(), format!("metadata.name={}", machine.name));
     let (nodes, leases) = (control.cache_where(&ours), control.cache_where(&ours));
     let queue = Queue::default();
@@ -27,11 +27,14 @@ pub fn start(control: &Runtime, machine: Arc<Machine>) -> impl Fn(Health) + use<
     queue.follow(&leases, |lease: &Lease| [lease.metadata.name.clone()]);
 
     let health = Arc::new(Mutex::new(None));
-    control.start(queue.clone(), NodeLoop { nodes, leases, machine, health: health.clone(), started: control.now() });
-    move |news| {
+    control.start(
+        queue.clone(),
+        NodeLoop { nodes: nodes.clone(), leases, machine, health: health.clone(), started: control.now() },
+    );
+    (nodes, move |news| {
         *health.lock() = Some(news);
         queue.mark(name.clone(), || Cause::Other("the runtime was checked"));
-    }
+    })
 }
 
 struct NodeLoop {
@@ -161,18 +164,18 @@ fn renew_lease(plan: &mut Plan, node: &Node, Observed { lease, started, .. }: &O
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Node {
-    metadata: Meta,
-    status: Status,
+pub struct Node {
+    pub metadata: Meta,
+    pub status: Status,
 }
 object!(Node, Kind::NODE);
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Status {
+pub struct Status {
     #[serde(default)]
-    conditions: Conditions,
+    pub conditions: Conditions,
     #[serde(flatten)]
-    facts: Map<String, Value>,
+    pub facts: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]

@@ -98,6 +98,9 @@ fn taints(node: &Node, now: Timestamp) -> Vec<Taint> {
         (Taint::UNREACHABLE, NoSchedule, ready == Some(Truth::Unknown)),
         (Taint::UNREACHABLE, NoExecute, ready == Some(Truth::Unknown)),
         (Taint::UNSCHEDULABLE, NoSchedule, node.spec.unschedulable),
+        (Taint::MEMORY_PRESSURE, NoSchedule, node.status.conditions.is_true("MemoryPressure")),
+        (Taint::DISK_PRESSURE, NoSchedule, node.status.conditions.is_true("DiskPressure")),
+        (Taint::PID_PRESSURE, NoSchedule, node.status.conditions.is_true("PIDPressure")),
     ];
     let mut taints = node.spec.taints.clone();
     for (key, effect, applies) in rules {

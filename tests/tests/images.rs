@@ -102,6 +102,37 @@ fn pulls_reach_a_registry_and_a_proxy_on_the_loopback() {
 }
 
 #[test]
+fn a_mirror_serves_pulls_and_a_short_disk_loses_pulled_images_but_no_loaded_one() {
+    let host = Host::empty();
+    host.run("skiff up --offline --nodes 1 --registry-mirror far.test=http://localhost:5000");
+    let _registry = registry(&host, "localhost:5000", false);
+    let node = host.pid("init", Some("node-1")).unwrap();
+    let ctr = format!("ctr -a /proc/{node}/root/run/containerd/containerd.sock -n k8s.io");
+    // The second image must differ from every one that the node was given.
+    host.write("spare.tar", images::podman_oci("far.test/spare:1", "spare"));
+    host.run(&format!(
+        "{ctr} images import spare.tar; {ctr} images push --plain-http localhost:5000/spare:1 far.test/spare:1"
+    ));
+    host.run(&format!("{ctr} images ls -q | grep -v skiff.local | grep far.test | xargs {ctr} images rm"));
+    host.write("kept.tar", images::docker("kept:1", "kept"));
+    host.run("skiff image load kept.tar");
+    for pod in ["web", "spare"] {
+        host.run(&format!(
+            "kubectl run {pod} --image far.test/{pod}:1 --restart Never --command -- busybox echo mirrored"
+        ));
+    }
+    host.until("kubectl logs web", "mirrored");
+    host.until("kubectl get pod spare -o jsonpath='{.status.phase}'", "Failed");
+
+    let names = format!("{ctr} images ls -q | grep -oE 'hello:1|kept:1|spare:1' | sort | xargs");
+    assert_eq!(host.run(&names), "hello:1 kept:1 spare:1");
+    host.run("skiff up --min-free-disk 1Ei");
+    host.until(&names, "hello:1 kept:1");
+    assert_eq!(host.run("kubectl get pod web -o jsonpath='{.status.phase}'"), "Succeeded");
+    host.fails("kubectl logs web", "is gone");
+}
+
+#[test]
 fn the_uplink_leads_out_by_name_but_not_to_the_loopback_and_offline_has_none() {
     let host = Host::empty();
     // The "outside" is a link of this host's own, and its name server listens where systemd-resolved would.

@@ -12,9 +12,9 @@ use crate::workload::{RollingUpdate, Template, is_zero};
 const TOLERATED: [(&str, Effect); 6] = [
     (Taint::NOT_READY, NoExecute),
     (Taint::UNREACHABLE, NoExecute),
-    ("node.kubernetes.io/disk-pressure", NoSchedule),
-    ("node.kubernetes.io/memory-pressure", NoSchedule),
-    ("node.kubernetes.io/pid-pressure", NoSchedule),
+    (Taint::DISK_PRESSURE, NoSchedule),
+    (Taint::MEMORY_PRESSURE, NoSchedule),
+    (Taint::PID_PRESSURE, NoSchedule),
     (Taint::UNSCHEDULABLE, NoSchedule),
 ];
 

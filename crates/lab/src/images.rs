@@ -21,6 +21,8 @@ use crate::settings::{Node, Runtime};
 use crate::{block_on, machine, problem};
 
 const CATALOG: &str = "images/catalog.json";
+/// In a node's folder: the names of all that it was given, which its agent must never clean up.
+pub const LOADED_NAMES: &str = "loaded-images";
 
 /// An archive in the cluster's folder. Later ones replace the names of earlier ones.
 #[derive(Serialize, Deserialize)]
@@ -64,7 +66,9 @@ async fn load(cluster: &Cluster, path: &Path) -> Result<Vec<String>> {
     // Only an archive that containerd takes is kept, so that none can keep a node from starting.
     try_join_all(nodes.iter().map(|(_, init)| import(init, draft.path()))).await?;
     let kept = keep(cluster, draft, names)?;
-    nodes.iter().try_for_each(|(node, _)| mark_imported(&folder, node, &kept))?;
+    nodes
+        .iter()
+        .try_for_each(|(node, _)| mark_imported(&folder, node, &kept).and_then(|()| list_names(&folder, node)))?;
     Ok(kept.names)
 }
 
@@ -84,7 +88,15 @@ pub async fn catch_up(folder: &Path, node: &Node, init: &Process) -> Result<()> 
         import(init, &kept.path(folder)).await.with_context(|| format!("cannot import {}", kept.names.join(", ")))?;
         mark_imported(folder, node, kept)?;
     }
-    Ok(())
+    list_names(folder, node)
+}
+
+fn list_names(folder: &Path, node: &Node) -> Result<()> {
+    let names: Vec<_> = catalog(folder)?.into_iter().flat_map(|kept| kept.names).collect();
+    let list = folder.join(node.skiff_folder()).join(LOADED_NAMES);
+    // The agent must never read half of it.
+    fs::write(list.with_extension("new"), names.join("\n"))?;
+    Ok(fs::rename(list.with_extension("new"), list)?)
 }
 
 async fn import(init: &Process, archive: &Path) -> Result<()> {

@@ -6,6 +6,7 @@ mod home;
 mod images;
 mod kubeconfig;
 mod machine;
+mod mirror;
 mod namespaces;
 pub mod node_init;
 mod processes;

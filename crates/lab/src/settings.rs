@@ -1,15 +1,17 @@
 //! What `up` is asked for, and what a cluster keeps from one `up` to the next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use skiff_model::Quantity;
 use skiff_network::Subnets;
 
 use crate::cluster::Name;
+use crate::mirror::Mirror;
 use crate::problem;
 
 /// The API server's port in the hub, where nothing else could have taken it.
@@ -35,6 +37,22 @@ pub struct UpOptions {
     /// Let nodes pull from a registry on this machine, as localhost:PORT/IMAGE
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     pub local_registry: Vec<u16>,
+    /// Pull a registry's images from a mirror first, as in docker.io=https://mirror.example. No URL ends that
+    #[arg(long, value_name = "REGISTRY=URL")]
+    pub registry_mirror: Vec<Mirror>,
+    /// Evict pods while the machine has less memory available than this [default: 100Mi]
+    #[arg(long, value_name = "BYTES", value_parser = amount)]
+    pub min_free_memory: Option<Quantity>,
+    /// Clean up, and then evict pods, while the disk has less room than this [default: 500Mi]
+    #[arg(long, value_name = "BYTES", value_parser = amount)]
+    pub min_free_disk: Option<Quantity>,
+    /// Evict pods while the machine has fewer process IDs left than this [default: 500]
+    #[arg(long, value_name = "COUNT", value_parser = amount)]
+    pub min_free_pids: Option<Quantity>,
+}
+
+fn amount(text: &str) -> Result<Quantity, &'static str> {
+    text.parse::<Quantity>().ok().filter(|it| !it.is_negative()).ok_or("write an amount such as 0, 500Mi or 2G")
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +78,12 @@ pub struct Settings {
     /// Whether real nodes are connected to the outside: they are not offline, and the host has a way out.
     pub uplink: bool,
     pub local_registries: BTreeSet<u16>,
+    /// Each URL by the registry that it stands in for.
+    #[serde(default)]
+    pub mirrors: BTreeMap<String, String>,
+    /// The agents' `--min-free-` options that were given, by the rest of their names.
+    #[serde(default)]
+    pub min_free: BTreeMap<String, Quantity>,
     /// The API server's port on the host's loopback, once chosen.
     pub port: u16,
     /// Chosen once, unless the nodes are simulated.
@@ -75,11 +99,25 @@ impl Settings {
             runtime: options.runtime.unwrap_or(Runtime::Containerd),
             offline: options.offline,
             uplink: false,
-            local_registries: options.local_registry.iter().copied().collect(),
+            local_registries: BTreeSet::new(),
+            mirrors: BTreeMap::new(),
+            min_free: BTreeMap::new(),
             port: 0,
             subnets: None,
             kubeconfigs: BTreeSet::new(),
         }
+        .adding(options)
+    }
+
+    /// The options that add to those of earlier runs.
+    fn adding(mut self, options: &UpOptions) -> Self {
+        self.local_registries.extend(&options.local_registry);
+        self.mirrors.extend(options.registry_mirror.iter().map(|it| (it.registry.clone(), it.url.clone())));
+        self.mirrors.retain(|_, url| !url.is_empty());
+        let least =
+            [("memory", options.min_free_memory), ("disk", options.min_free_disk), ("pids", options.min_free_pids)];
+        self.min_free.extend(least.into_iter().filter_map(|(name, amount)| Some((name.into(), amount?))));
+        self
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -87,7 +125,7 @@ impl Settings {
     }
 
     /// The settings of an existing cluster after another `up`. It can gain nodes, but not lose or swap them.
-    pub fn resumed(mut self, name: &Name, options: &UpOptions) -> Result<Self> {
+    pub fn resumed(self, name: &Name, options: &UpOptions) -> Result<Self> {
         let (nodes, runtime) = (options.nodes.unwrap_or(self.nodes), options.runtime.unwrap_or(self.runtime));
         if nodes < self.nodes || (runtime != self.runtime && self.nodes > 0) {
             let what = format!("the cluster {name} exists, with --nodes {} --runtime {}", self.nodes, self.runtime);
@@ -97,8 +135,8 @@ impl Settings {
                 format!("resume it with `{up}`, remove it with `{destroy}`, or use another --name"),
             ));
         }
-        self.local_registries.extend(&options.local_registry);
-        Ok(Self { nodes, runtime, offline: (self.offline || options.offline) && !options.online, ..self })
+        Ok(Self { nodes, runtime, offline: (self.offline || options.offline) && !options.online, ..self }
+            .adding(options))
     }
 
     pub fn has_real_nodes(&self) -> bool {

@@ -82,7 +82,8 @@ impl Supervisor {
             images::catch_up(".".as_ref(), node, init).await?;
             let role = Role::new(Some(&node.name), "agent");
             let (pods, cgroup) = (format!("{FOLDER}/pods"), format!("/{}", self.cgroup(node)));
-            let options = ["--pod-dir", &pods, "--cgroup-parent", &cgroup];
+            let loaded = format!("{FOLDER}/{}", images::LOADED_NAMES);
+            let options = ["--pod-dir", &pods, "--cgroup-parent", &cgroup, "--loaded-images", &loaded];
             Ok(keep_running(&role, || start_in(init, self.agent(&role, node, FOLDER)?.args(options))).await)
         };
         tokio::select! {
@@ -111,6 +112,7 @@ impl Supervisor {
         command.args(["--node-name", &node.name, "--address", &node.address.to_string()]);
         command.args(["--pod-cidr", &self.settings.subnets().pods(node.number).to_string()]);
         command.args(["--kubeconfig", &format!("{folder}/kubeconfig"), "--pki-dir", folder]);
+        command.args(self.settings.min_free.iter().map(|(name, amount)| format!("--min-free-{name}={amount}")));
         Ok(command)
     }
 

@@ -24,7 +24,9 @@ const MAX_AT_ONCE: usize = 128;
 
 /// Repeats the host's local proxy and registries on a node's own loopback, which its pods cannot reach.
 pub fn to_host_loopback(init: &Process, settings: &Settings) -> Result<JoinSet<()>> {
-    let registries = settings.local_registries.iter().map(|&port| (Ipv4Addr::LOCALHOST, port).into());
+    let mirrors = settings.mirrors.values().filter_map(|url| crate::mirror::local_port(url));
+    let registries =
+        settings.local_registries.iter().copied().chain(mirrors).map(|port| (Ipv4Addr::LOCALHOST, port).into());
     let proxies = PROXY_VARIABLES.iter().filter_map(|variable| local_proxy(&std::env::var(variable).ok()?));
     let addresses: BTreeSet<SocketAddr> = registries.chain(proxies.filter(|_| !settings.offline)).collect();
 

@@ -1,12 +1,16 @@
 //! Writes what the processes read as they start: credentials, configuration and images.
 
+use std::fs;
+
 use anyhow::{Context, Result};
 use skiff_network::cni;
 use skiff_pki::{Authority, Identity};
 
 use crate::cluster::{Cluster, PRIVATE};
 use crate::settings::{Node, Settings};
-use crate::{images, kubeconfig, machine};
+use crate::{images, kubeconfig, machine, mirror};
+
+const HOST_REGISTRIES: &str = "/etc/containerd/certs.d";
 
 pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
     cluster.make_folder("logs")?;
@@ -70,6 +74,27 @@ fn containerd(cluster: &Cluster, settings: &Settings, node: &Node) -> Result<()>
     cluster.write(&format!("{folder}/cni/pods.conflist"), &serde_json::to_vec_pretty(&network)?, PRIVATE)?;
     let configuration = include_str!("containerd.toml")
         .replace("$SANDBOX_IMAGE", images::SANDBOX_IMAGE)
+        .replace("$REGISTRIES", registries(cluster, settings, node)?)
         .replace("$CNI_PLUGINS", machine::cni_folder()?);
     cluster.write(&format!("{folder}/containerd.toml"), configuration.as_bytes(), PRIVATE)
+}
+
+/// Gives the folder of registries' settings, as the node sees it. Not every containerd takes more than one.
+fn registries(cluster: &Cluster, settings: &Settings, node: &Node) -> Result<&'static str> {
+    if settings.mirrors.is_empty() {
+        return Ok(HOST_REGISTRIES);
+    }
+    let folder = format!("{}/registries", node.skiff_folder());
+    fs::remove_dir_all(cluster.make_folder(&folder)?)?;
+    for (registry, url) in &settings.mirrors {
+        cluster.make_folder(&format!("{folder}/{registry}"))?;
+        cluster.write(&format!("{folder}/{registry}/hosts.toml"), mirror::hosts_file(url).as_bytes(), PRIVATE)?;
+    }
+    for entry in fs::read_dir(HOST_REGISTRIES).into_iter().flatten().flatten() {
+        let link = cluster.at(&folder).join(entry.file_name());
+        if !link.exists() {
+            std::os::unix::fs::symlink(entry.path(), link)?;
+        }
+    }
+    Ok("/var/lib/skiff/registries")
 }
