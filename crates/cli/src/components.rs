@@ -15,7 +15,7 @@ pub enum Command {
     #[command(hide = true)]
     ControllerManager(skiff_controller_manager::Options),
     #[command(hide = true)]
-    Agent(skiff_agent::Options),
+    Agent(Box<skiff_agent::Options>),
     #[command(hide = true)]
     Supervisor(supervisor::Options),
     #[command(hide = true)]
@@ -28,7 +28,7 @@ impl Command {
             Self::Apiserver(options) => run_as(c"skiff-apiserver", skiff_apiserver::main, options),
             Self::Scheduler(options) => run_as(c"skiff-scheduler", skiff_scheduler::main, options),
             Self::ControllerManager(options) => run_as(c"skiff-control", skiff_controller_manager::main, options),
-            Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, options),
+            Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, *options),
             Self::Supervisor(options) => run_as(c"skiff-supervise", supervisor::main, options),
             Self::Init(options) => run_as(c"skiff-init", node_init::main, options),
         }

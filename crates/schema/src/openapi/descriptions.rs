@@ -5,6 +5,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta;
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
+/// k8s-openapi lacks these.
+const METRICS: [(&str, &str); 2] = [
+    ("NodeMetrics", "The CPU and memory that a node's pods use together."),
+    ("PodMetrics", "The CPU and memory that each running container of a pod uses."),
+];
+
 pub(super) struct Descriptions(Value);
 
 impl Descriptions {
@@ -41,7 +47,11 @@ impl Descriptions {
             rbac::v1::Role,
             rbac::v1::RoleBinding,
         );
-        Descriptions(generator.take_definitions(false).into())
+        let mut types = Value::from(generator.take_definitions(false));
+        for (name, description) in METRICS {
+            types[format!("io.k8s.metrics.pkg.apis.metrics.v1beta1.{name}")]["description"] = description.into();
+        }
+        Descriptions(types)
     }
 
     pub fn of_type(&self, name: &str) -> Value {
