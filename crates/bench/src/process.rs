@@ -12,7 +12,7 @@ pub const SERVER: &[&str] = &["etcd", "apiserver"];
 pub const NODE_AGENTS: &[&str] = &["agent", "kubelet", "proxy"];
 pub const AGENT: &[&str] = &["agent", "kubelet"];
 /// The unit of times in `/proc`.
-const SECONDS_PER_TICK: f64 = 0.01;
+pub const SECONDS_PER_TICK: f64 = 0.01;
 
 #[derive(Deserialize)]
 pub struct Process {

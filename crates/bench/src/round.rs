@@ -11,7 +11,7 @@ use skiff_model::{Key, Kind, Random};
 
 use crate::cluster::Cluster;
 use crate::pods::Pods;
-use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, total};
+use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
 use crate::report::{Row, Samples};
 use crate::{creates, pod_start, reaction};
 
@@ -154,12 +154,15 @@ fn full_node(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()
     Ok(())
 }
 
+/// Less than one tick cannot be told from none, and counts as one.
 fn idle_millicores(cluster: &Cluster, work: &Work, role: &[&str]) -> Result<Option<f64>> {
     let processes = cluster.processes()?;
     let (before, start) = (total(&processes, role, Process::cpu_seconds)?, Instant::now());
     std::thread::sleep(2 * Duration::from_secs(work.rest));
     let after = total(&processes, role, Process::cpu_seconds)?;
-    Ok(before.zip(after).map(|(before, after)| (after - before) * 1e3 / start.elapsed().as_secs_f64()))
+    Ok(before
+        .zip(after)
+        .map(|(before, after)| (after - before).max(SECONDS_PER_TICK) * 1e3 / start.elapsed().as_secs_f64()))
 }
 
 fn idle_megabytes(cluster: &Cluster, work: &Work, role: &[&str]) -> Result<Option<f64>> {
