@@ -30,14 +30,16 @@ use crate::{clean_up, disk};
 const CHECK_SECONDS: i64 = 3;
 /// Long enough for every node to have made a check.
 const AUCTION_SECONDS: i64 = CHECK_SECONDS + 1;
+/// The runtime measures what containers wrote only every 10 seconds, and older figures might blame the wrong pod.
+const FRESH_DISK_FIGURES_SECONDS: i64 = 13;
 /// A condition outlasts its shortage by this, so that pods are not sent straight back to cause another.
 const CAUTION_SECONDS: i64 = 30;
 /// The machine cannot wait for a pod's own grace period.
 const GRACE_SECONDS: i64 = 2;
 
 pub fn start(control: &skiff_control::Runtime, nodes: Cache<Node>, pods: Pods, runtime: Arc<dyn Runtime>) {
-    let queue = Queue::following(&nodes);
-    control.start(queue, Pressure { control: control.clone(), nodes, pods, runtime, last_short: Mutex::default() });
+    let (queue, (last_short, short_since)) = (Queue::following(&nodes), Default::default());
+    control.start(queue, Pressure { control: control.clone(), nodes, pods, runtime, last_short, short_since });
 }
 
 struct Pressure {
@@ -46,6 +48,8 @@ struct Pressure {
     pods: Pods,
     runtime: Arc<dyn Runtime>,
     last_short: Mutex<BTreeMap<Resource, Timestamp>>,
+    /// What is most urgently short now, and since when.
+    short_since: Mutex<Option<(Resource, Timestamp)>>,
 }
 
 struct Observed {
@@ -58,6 +62,7 @@ struct Observed {
 /// The most urgent one that there is now.
 struct Shortage {
     resource: Resource,
+    since: Timestamp,
     /// The node's pods that have not finished.
     tenants: Vec<Tenant>,
     /// The bids of the machine's other nodes.
@@ -81,10 +86,16 @@ impl Loop<Relief> for Pressure {
         let short =
             machine.pod_dir.as_ref().map(|dir| machine.thresholds.crossed(dir)).transpose()?.unwrap_or_default();
         self.last_short.lock().extend(short.iter().map(|&resource| (resource, self.control.now())));
-        let shortage = match short.first() {
-            Some(&resource) => {
-                Some(Shortage { resource, tenants: self.tenants(resource).await?, rivals: self.rivals(&node).await? })
-            }
+        let ongoing = self.short_since.lock().filter(|(resource, _)| short.first() == Some(resource));
+        let current = ongoing.or(short.first().map(|&resource| (resource, self.control.now())));
+        *self.short_since.lock() = current;
+        let shortage = match current {
+            Some((resource, since)) => Some(Shortage {
+                resource,
+                since,
+                tenants: self.tenants(resource).await?,
+                rivals: self.rivals(&node).await?,
+            }),
             None => None,
         };
         let last_short = self.last_short.lock().clone();
@@ -125,11 +136,14 @@ impl Loop<Relief> for Pressure {
 
 /// Gives the bid that the node should show.
 fn relieve(plan: &mut Plan<Relief>, shortage: &Shortage, standing: Option<Bid>, now: Timestamp) -> Option<Bid> {
-    let Shortage { resource, tenants, rivals } = shortage;
+    let Shortage { resource, since, tenants, rivals } = shortage;
     let won = standing.as_ref().filter(|bid| bid.has_won);
     if let Some(victim) = won.and_then(|bid| tenants.iter().find(|tenant| tenant.metadata.uid == bid.pod_uid)) {
         evict(plan, victim, *resource, now);
         return standing;
+    }
+    if *resource == Resource::Disk && !plan.is_due(after(*since, FRESH_DISK_FIGURES_SECONDS), now) {
+        return None;
     }
     let worst = tenants.iter().filter_map(|tenant| tenant.bid(*resource, now)).max()?;
     // A bid is not raised, or two growing pods could outbid each other for ever.
@@ -140,14 +154,14 @@ fn relieve(plan: &mut Plan<Relief>, shortage: &Shortage, standing: Option<Bid>, 
 
 fn evict(plan: &mut Plan<Relief>, victim: &Tenant, resource: Resource, now: Timestamp) {
     let message = victim.explain(resource);
-    plan.local(Relief::Evict(victim.id(), message.clone()), "it is the machine's worst pod");
     if !victim.status.conditions.is_true("DisruptionTarget") {
         let mut status = victim.status.clone();
         status.conditions.set(Condition::new("DisruptionTarget", true, "TerminationByKubelet", &message), now);
         if let Some(write) = plan.set_status(victim, &victim.status, status) {
-            write.on_success(Event::warning(victim, "Evicted", message));
+            write.on_success(Event::warning(victim, "Evicted", &message));
         }
     }
+    plan.local(Relief::Evict(victim.id(), message), "it is the machine's worst pod");
 }
 
 /// Shortages are rare, so these two ask the API server, and no cache is kept for them.

@@ -21,7 +21,8 @@ fn bid(tenant: Tenant) -> Bid {
 
 /// The next bid of a node whose only pod, `ours`, uses 50 bytes too many; and whether that pod is evicted now.
 fn step(standing: Option<Bid>, rivals: Vec<Bid>, second: i64) -> (Bid, bool) {
-    let shortage = Shortage { resource: Resource::Memory, tenants: vec![tenant("ours", 0, 0, 50)], rivals };
+    let shortage =
+        Shortage { resource: Resource::Memory, since: at(0), tenants: vec![tenant("ours", 0, 0, 50)], rivals };
     let mut plan = Plan::new();
     let bid = relieve(&mut plan, &shortage, standing, at(second)).unwrap();
     (bid, plan.actions().any(|action| matches!(action, Action::Local(Relief::Evict(..)))))
@@ -61,4 +62,11 @@ fn a_condition_outlasts_its_shortage_by_half_a_minute() {
     let pressure =
         |second| Pressure::compare(&observed, at(second)).status_of("one")["conditions"][0]["status"].clone();
     assert_eq!([pressure(29), pressure(30)], ["True", "False"]);
+}
+
+#[test]
+fn no_pod_is_blamed_for_the_disk_until_the_runtime_has_measured_them_again() {
+    let shortage =
+        Shortage { resource: Resource::Disk, since: at(0), tenants: vec![tenant("a", 0, 0, 1)], rivals: vec![] };
+    assert_eq!([10, 13].map(|second| relieve(&mut Plan::new(), &shortage, None, at(second)).is_some()), [false, true]);
 }
