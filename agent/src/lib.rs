@@ -13,6 +13,7 @@ mod pod;
 mod pods;
 mod pressure;
 mod server;
+mod storage_limits;
 mod streams;
 mod usage;
 mod websocket;
@@ -89,6 +90,7 @@ pub fn main(options: Options) -> anyhow::Result<()> {
         let machine = Machine { endpoint: listener.local_addr()?, ..machine };
         let (control, pods) = start(client, Clock::System, Random::from_os(), runtime.clone(), machine);
         control.spawn(clean_up::age_images(pods.clone(), runtime.clone()));
+        control.spawn(storage_limits::enforce(control.clone(), pods.clone(), runtime.clone()));
         control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
         tokio::select! {
             never = control.run() => match never {},

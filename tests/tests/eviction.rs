@@ -47,3 +47,18 @@ fn a_lack_of_memory_evicts_one_pod_at_a_time_and_last_those_within_their_request
     assert_eq!(host.run(disruption), "TerminationByKubelet");
     assert!(host.run("kubectl events --for pod/unasked").contains("The node was low on resource: memory."));
 }
+
+#[test]
+fn a_pod_that_exceeds_its_own_storage_limit_is_evicted() {
+    let host = Host::with_nodes(1);
+    let limited = |name, script| {
+        let mut pod = pod(name, "node-1", script);
+        pod["spec"]["containers"][0]["resources"] = json!({"limits": {"ephemeral-storage": "2Mi"}});
+        pod
+    };
+    start(&host, &[limited("logger", "true"), limited("within", "seq 1000 >/file"), limited("writer", "true")]);
+    host.run("kubectl exec writer -- dd if=/dev/zero of=/file bs=1M count=3");
+    host.run("kubectl exec logger -- sh -c 'seq 100000 >/proc/1/fd/1'");
+    host.until(EVICTED, "logger writer");
+    assert!(host.run("kubectl get pod writer -o jsonpath='{.status.message}'").contains("limit of containers 2Mi"));
+}
