@@ -112,9 +112,11 @@ fn a_client_with_no_fallback_gets_v5_and_older_ones_their_own_protocols() {
         let options = format!(
             "--http1.1 -m 2 {headers} -H 'Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==' -H 'Sec-WebSocket-Protocol: {protocol}'"
         );
-        host.run(&format!("{}'{PODS}/web/{path}' || true", curl_as_admin(&host, &options)))
+        host.run(&format!("{}'{path}' || true", curl_as_admin(&host, &options)))
     };
-    assert!(websocket("channel.k8s.io", "exec?stdout=1&command=hostname").contains("\x01web\n"));
+    let through_proxy = "/api/v1/nodes/node-1/proxy/exec/default/web/web?stdout=1&command=hostname";
+    assert!(websocket("channel.k8s.io", through_proxy).contains("\x01web\n"));
+    let websocket = |protocol, path: &str| websocket(protocol, &format!("{PODS}/web/{path}"));
     assert!(websocket("v4.channel.k8s.io", "exec?stdout=1&command=false").contains("NonZeroExitCode"));
     assert!(websocket("binary.k8s.io", "log").contains("\x0fHello from web\n"));
     assert!(websocket("base64.binary.k8s.io", "log").contains("SGVsbG8gZnJvbSB3ZWIK"));
@@ -148,6 +150,10 @@ fn the_proxy_passes_on_requests_but_not_credentials_and_stays_off_the_loopback()
     host.run(&format!(r#"{RUN} liar --overrides '{{"spec": {{"nodeName": "nowhere"}}}}'"#));
     host.run(r#"kubectl patch pod liar --subresource status -p '{"status": {"podIP": "127.0.0.1"}}'"#);
     assert!(proxy("", "liar:8080/proxy/page.html").contains("address not allowed"));
+
+    let node = host.json("skiff status -o json")["nodes"][0]["address"].clone();
+    host.run(&format!(r#"kubectl patch pod liar --subresource status -p '{{"status": {{"podIP": {node}}}}}'"#));
+    assert_eq!(proxy("", "https:liar:10250/proxy/healthz"), "Unauthorized", "a pod is shown no certificate");
 }
 
 #[test]
