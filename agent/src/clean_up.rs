@@ -41,7 +41,7 @@ fn overdue(since: &mut BTreeMap<String, Instant>, spare: BTreeSet<String>, now: 
 /// For when the disk is short. Finished pods keep their status, and lose their logs.
 pub async fn free_disk(pods: &Pods, runtime: &dyn Runtime) -> Result<()> {
     for pod in pods.cache.all().iter().filter(|pod| pod.status.is_final()) {
-        let history = pods.history(&pod.metadata.uid, None).await?;
+        let history = pods.history(&pod.id().uid, None).await?;
         for run in history.runs.values().flatten().filter(|run| run.has_exited()) {
             for file in run.log.iter().flat_map(|log| [older(log), log.clone()]) {
                 std::fs::remove_file(file)

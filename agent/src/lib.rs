@@ -66,6 +66,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub loaded_images: Option<PathBuf>,
     #[command(flatten)]
+    pub settings: pods::Settings,
+    #[command(flatten)]
     pub thresholds: pressure::Thresholds,
     /// Pretend to run containers
     #[arg(long, conflicts_with_all = ["containerd", "pod_dir", "cgroup_parent"])]

@@ -1,6 +1,6 @@
 //! Serves containers' logs to the API server.
 
-mod reader;
+pub mod reader;
 pub mod rotation;
 
 use std::io;
@@ -66,7 +66,7 @@ async fn read(
     let (pod, pods) = (served.pod(namespace, name)?, served.pods);
     // From before the run is looked at, so that its exit cannot be missed.
     let mut exits = pods.exits.subscribe();
-    let history = pods.history(&pod.metadata.uid, Some(&pod)).await.map_err(failed)?;
+    let history = pods.history(&pod.id().uid, Some(&pod)).await.map_err(failed)?;
     let run = choose(&pod, container, &history, is_on(options.previous.as_deref())).map_err(refused)?;
     if pods.machine.pod_dir.is_none() {
         let note = format!("{container} is simulated: nothing runs in it, so it has no log\n");
@@ -91,7 +91,7 @@ async fn read(
         let id = run.id.clone();
         let exited = async move {
             let is_gone = |history: History| history.alive().all(|(_, run)| run.id != id);
-            while exits.changed().await.is_ok() && !pods.history(&pod.metadata.uid, None).await.is_ok_and(is_gone) {}
+            while exits.changed().await.is_ok() && !pods.history(&pod.id().uid, None).await.is_ok_and(is_gone) {}
         };
         reader.follow(exited).map_err(|error| failed(format!("cannot follow the log: inotify: {error}")))?;
     }

@@ -10,6 +10,7 @@ use skiff_cri::ARCHITECTURE;
 use skiff_model::Quantity;
 
 use crate::Options;
+use crate::pods::{Folders, Settings};
 use crate::pressure::Thresholds;
 
 const VERSION: &str = "v1.34.0+skiff";
@@ -29,6 +30,7 @@ pub struct Machine {
     /// `None` if pods are simulated, and so have no files.
     pub pod_dir: Option<PathBuf>,
     pub cgroup_parent: String,
+    pub(crate) settings: Settings,
     pub(crate) thresholds: Thresholds,
     /// A file that names the images which cannot be pulled again.
     pub(crate) loaded_images: Option<PathBuf>,
@@ -49,6 +51,7 @@ impl Machine {
             info: info("amd64", "Simulated node", ""),
             pod_dir: None,
             cgroup_parent: String::new(),
+            settings: Settings::default(),
             thresholds: Thresholds::default(),
             loaded_images: None,
         }
@@ -57,6 +60,7 @@ impl Machine {
     pub(crate) fn this_one(options: &Options) -> Result<Self> {
         let pod_dir = std::path::absolute(&options.pod_dir)?;
         std::fs::create_dir_all(&pod_dir).with_context(|| format!("cannot make {}", pod_dir.display()))?;
+        Folders::prepare(&pod_dir)?;
         let (disk, system) = (rustix::fs::statvfs(&pod_dir)?, rustix::system::sysinfo());
         let mut info = info(ARCHITECTURE, &distribution(), &rustix::system::uname().release().to_string_lossy());
         // The same for all nodes on one machine.
@@ -76,9 +80,15 @@ impl Machine {
             info,
             pod_dir: Some(pod_dir),
             cgroup_parent: options.cgroup_parent.clone(),
+            settings: options.settings.clone(),
             thresholds: options.thresholds.clone(),
             loaded_images: options.loaded_images.clone(),
         })
+    }
+
+    /// Zero of a resource that it lacks.
+    pub(crate) fn amount_of(&self, resource: &str) -> Quantity {
+        self.capacity[resource].as_str().and_then(|amount| amount.parse().ok()).unwrap_or_default()
     }
 
     /// A pod's logs and files. A UID that is read back from the runtime could be anything, so it is checked.

@@ -1,12 +1,24 @@
 //! A pod, as the agent that runs it sees it.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+mod container;
+mod status;
+mod volume;
+
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use skiff_cri::PodId;
 use skiff_model::support::unsupported_pod_fields;
-use skiff_model::{Conditions, Kind, Meta, Phase, Resources, Timestamp, object};
+use skiff_model::{Kind, Meta, Resources, object};
 
-#[derive(Debug, Deserialize)]
+pub use self::container::*;
+pub use self::status::*;
+pub use self::volume::*;
+
+/// On a static pod and on its mirror in the API: the digest of the manifest.
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
+#[derive(Clone, Debug, Deserialize)]
 pub struct Pod {
     pub metadata: Meta,
     #[serde(deserialize_with = "checked")]
@@ -17,9 +29,18 @@ pub struct Pod {
 object!(Pod, Kind::POD);
 
 impl Pod {
+    /// How the runtime knows it. A static pod outlives its mirrors, so it cannot go by their UIDs.
     pub fn id(&self) -> PodId {
         let Meta { namespace, name, uid, .. } = &self.metadata;
-        PodId { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() }
+        let uid = match self.metadata.annotation(MIRROR_ANNOTATION) {
+            Some(manifest) => digest(&format!("{namespace}/{name}/{manifest}")),
+            None => uid.clone(),
+        };
+        PodId { namespace: namespace.clone(), name: name.clone(), uid }
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.metadata.annotation(MIRROR_ANNOTATION).is_some()
     }
 
     pub fn grace_seconds(&self) -> i64 {
@@ -27,99 +48,94 @@ impl Pod {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
+    pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
+    pub ephemeral_containers: Vec<Container>,
+    pub volumes: Vec<Volume>,
     pub restart_policy: RestartPolicy,
     pub termination_grace_period_seconds: Option<i64>,
-    pub hostname: String,
+    pub active_deadline_seconds: Option<i64>,
+    pub readiness_gates: Vec<ReadinessGate>,
     pub node_name: String,
     pub service_account_name: String,
+    pub image_pull_secrets: Vec<Named>,
+    pub enable_service_links: Option<bool>,
+    pub runtime_class_name: Option<String>,
+    pub overhead: Resources,
+    pub security_context: Security,
+    pub host_network: bool,
+    #[serde(rename = "hostPID")]
+    pub host_pid: bool,
+    #[serde(rename = "hostIPC")]
+    pub host_ipc: bool,
+    pub share_process_namespace: bool,
+    pub hostname: String,
+    pub subdomain: String,
+    #[serde(rename = "setHostnameAsFQDN")]
+    pub set_hostname_as_fqdn: bool,
+    pub host_aliases: Vec<HostAlias>,
+    pub dns_policy: DnsPolicy,
+    pub dns_config: Dns,
     /// The paths of the fields that skiff does not act on, and without which the pod must not start.
     #[serde(skip)]
     pub held_by: Vec<String>,
 }
 
 impl Spec {
-    /// Of every sort: init containers, ordinary ones and ephemeral ones.
+    /// Of every sort, in the order in which they start: init containers, ordinary ones and ephemeral ones.
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
-        self.containers.iter()
+        self.own_containers().chain(&self.ephemeral_containers)
+    }
+
+    /// Those that the pod was made with.
+    pub fn own_containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.all_containers().find(|container| container.name == name)
+    }
+
+    /// The volumes that some container mounts. Any other is not set up.
+    pub fn mounted_volumes(&self) -> impl Iterator<Item = &Volume> {
+        let mounts = || self.all_containers().flat_map(|container| &container.volume_mounts);
+        self.volumes.iter().filter(move |volume| mounts().any(|mount| mount.name == volume.name))
+    }
+
+    pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
+        let lasting = self.own_containers().filter(|container| container.role != Role::Init);
+        lasting.flat_map(|container| &container.ports).filter(|port| port.host_port != 0)
+    }
+
+    /// The most that the containers add up to at any one time. Init containers run alone, beside earlier sidecars.
+    pub fn peak(&self, amount: impl Fn(&Container) -> i64) -> i64 {
+        let (mut lasting, mut peak) = (0_i64, 0);
+        for container in self.own_containers() {
+            let together = lasting.saturating_add(amount(container));
+            peak = together.max(peak);
+            lasting = if container.role == Role::Init { lasting } else { together };
+        }
+        peak
     }
 }
 
 fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
-    let spec = Value::deserialize(deserializer)?;
-    let held_by = unsupported_pod_fields(&spec).into_iter().filter(|field| field.holds_pod).map(|field| field.path);
-    Ok(Spec { held_by: held_by.collect(), ..Spec::deserialize(spec).map_err(de::Error::custom)? })
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum RestartPolicy {
-    #[default]
-    Always,
-    OnFailure,
-    Never,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub name: String,
-    pub image: String,
-    pub image_pull_policy: PullPolicy,
-    pub command: Vec<String>,
-    pub args: Vec<String>,
-    pub working_dir: String,
-    pub env: Vec<Variable>,
-    pub resources: Requirements,
-    pub stdin: bool,
-    pub stdin_once: bool,
-    pub tty: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum PullPolicy {
-    Always,
-    #[default]
-    IfNotPresent,
-    Never,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Variable {
-    pub name: String,
-    pub value: String,
-    pub value_from: Value,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Requirements {
-    pub requests: Resources,
-    pub limits: Resources,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Status {
-    pub phase: Phase,
-    /// With `message`, the [`Verdict`] if there is one.
-    pub reason: Option<String>,
-    pub message: Option<String>,
-    pub conditions: Conditions,
-    pub container_statuses: Vec<ContainerStatus>,
-    #[serde(rename = "hostIP")]
-    pub host_ip: Option<String>,
-    #[serde(rename = "hostIPs")]
-    pub host_ips: Vec<Address>,
-    #[serde(rename = "podIP")]
-    pub pod_ip: Option<String>,
-    #[serde(rename = "podIPs")]
-    pub pod_ips: Vec<Address>,
-    pub start_time: Option<Timestamp>,
-    pub observed_generation: i64,
+    let written = Value::deserialize(deserializer)?;
+    let held_by = unsupported_pod_fields(&written).into_iter().filter(|field| field.holds_pod).map(|field| field.path);
+    let mut spec = Spec { held_by: held_by.collect(), ..Spec::deserialize(written).map_err(de::Error::custom)? };
+    for container in &mut spec.init_containers {
+        let stays = container.restart_policy == Some(RestartPolicy::Always);
+        container.role = if stays { Role::Sidecar } else { Role::Init };
+    }
+    spec.ephemeral_containers.iter_mut().for_each(|container| container.role = Role::Ephemeral);
+    Ok(spec)
 }
 
 /// Why a pod must end as Failed, whatever its containers do.
@@ -131,89 +147,48 @@ pub struct Verdict {
     pub grace_seconds: Option<i64>,
 }
 
-impl Status {
-    pub fn is_final(&self) -> bool {
-        matches!(self.phase, Phase::Succeeded | Phase::Failed)
-    }
-
-    pub fn of(&self, container: &str) -> Option<&ContainerStatus> {
-        self.container_statuses.iter().find(|status| status.name == container)
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum RestartPolicy {
+    #[default]
+    Always,
+    OnFailure,
+    Never,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Address {
-    pub ip: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
+pub struct ReadinessGate {
+    pub condition_type: String,
+}
+
+/// A header, a sysctl, a resolver's option or a reference to an object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Named {
     pub name: String,
-    pub image: String,
-    #[serde(rename = "imageID")]
-    pub image_id: String,
-    #[serde(rename = "containerID", skip_serializing_if = "String::is_empty")]
-    pub container_id: String,
-    pub ready: bool,
-    pub started: bool,
-    pub restart_count: u32,
-    pub state: State,
-    pub last_state: State,
+    pub value: String,
 }
 
-/// At most one of the three is set.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct State {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting: Option<Waiting>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub running: Option<Running>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub terminated: Option<Terminated>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Waiting {
-    pub reason: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub message: String,
+pub struct HostAlias {
+    pub ip: String,
+    pub hostnames: Vec<String>,
 }
 
-impl Waiting {
-    pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into() }
-    }
-
-    pub fn creating() -> Self {
-        Self::new("ContainerCreating", "")
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum DnsPolicy {
+    #[default]
+    ClusterFirst,
+    ClusterFirstWithHostNet,
+    Default,
+    None,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Running {
-    pub started_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Terminated {
-    #[serde(rename = "containerID", skip_serializing_if = "String::is_empty")]
-    pub container_id: String,
-    pub exit_code: i32,
-    pub reason: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub message: String,
-    pub started_at: Option<Timestamp>,
-    pub finished_at: Option<Timestamp>,
-}
-
-impl Terminated {
-    /// For a container whose end nobody saw. It counts as killed.
-    pub fn unknown(message: &str) -> Self {
-        Self { exit_code: 137, reason: "ContainerStatusUnknown".into(), message: message.into(), ..Self::default() }
-    }
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Dns {
+    pub nameservers: Vec<String>,
+    pub searches: Vec<String>,
+    pub options: Vec<Named>,
 }

@@ -1,24 +1,52 @@
-//! The loop over a node's pods, and what it observes of each: its spec, and what the runtime holds of it.
+//! The loop over a node's pods, and what it observes of each.
+//!
+//! - **Observe**, here: the spec, the [`history`] that the runtime holds, the [`objects`] that the pod refers to, and
+//!   the [`efforts`] that are under way, with what probes have found.
+//! - **Compare**, in [`decide`] and [`status`]: pure functions, helped by [`config`] and [`volumes`].
+//! - **Act**, in [`work`]: calls to the runtime, [`files`] and [`probes`], all in the background.
 
+mod cgroup;
 mod config;
+mod credentials;
 mod decide;
+mod downward;
+mod efforts;
 mod environment;
+mod fate;
+mod files;
+mod fixture;
+mod handlers;
 pub mod history;
+mod last_words;
+mod neighbours;
+mod objects;
+mod probes;
+mod resize;
+mod settings;
+mod statics;
 mod status;
 #[cfg(test)]
 mod tests;
+mod volumes;
 mod work;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use skiff_control::{BoxError, Cache, Cause, Loop, Plan, Queue, Reporter};
+use skiff_cri::api::Image;
 use skiff_cri::{Change, PodId, Runtime};
-use skiff_model::{Key, Timestamp};
+use skiff_model::{Key, Kind, Timestamp};
 use tokio::sync::watch;
 
-use self::history::{History, Run};
-use self::work::{Efforts, Task, Workshop};
+use self::efforts::{Efforts, Workshop};
+pub use self::files::Folders;
+use self::history::History;
+use self::neighbours::Neighbours;
+use self::objects::{Library, Objects};
+pub use self::settings::Settings;
+use self::statics::Statics;
+use self::work::Task;
 use crate::Machine;
 use crate::pod::{Pod, Verdict};
 
@@ -33,17 +61,23 @@ pub struct Pods {
     control: skiff_control::Runtime,
     queue: Queue<PodId>,
     workshop: Workshop,
+    library: Arc<Library>,
+    statics: Statics,
 }
 
 pub struct Observed {
     id: PodId,
-    /// `None` if the runtime holds what is left of a pod that the API no longer has.
+    /// `None` if the node holds what is left of a pod that is gone.
     pod: Option<Arc<Pod>>,
     history: History,
     /// Of the images that the pod is waiting for, those that the node has.
-    images: BTreeSet<String>,
+    images: BTreeMap<String, Image>,
+    /// `None` until the API server has said what there is.
+    objects: Option<Objects>,
     efforts: Efforts,
-    verdict: Option<Verdict>,
+    neighbours: Neighbours,
+    /// Whether its volumes, its cgroup or its host ports may be there.
+    has_fixtures: bool,
     machine: Arc<Machine>,
 }
 
@@ -52,9 +86,17 @@ impl Pods {
         let cache = control.cache_where(&format!("spec.nodeName={}", machine.name));
         let queue = Queue::default();
         queue.follow(&cache, |pod: &Pod| [pod.id()]);
+        let statics = Statics::start(control, &cache, &queue, &machine);
+        let library = Arc::new(Library::new(control, &queue));
         let (exits, workshop) = Default::default();
-        let pods = Self { cache, machine, exits, runtime, control: control.clone(), queue, workshop };
-        control.start(pods.queue.clone(), pods.clone());
+        let pods = Self { cache, machine, exits, runtime, control: control.clone(), queue, workshop, library, statics };
+        // Static pods do not wait for the API server. All others are passed over until it has answered.
+        control.start_at_once(pods.queue.clone(), pods.clone());
+        let informed = pods.clone();
+        control.spawn(async move {
+            informed.control.filled(&Kind::POD).await;
+            informed.mark_all(informed.runtime.pods().await.unwrap_or_default());
+        });
         pods
     }
 
@@ -65,8 +107,7 @@ impl Pods {
                 self.exits.send_replace(());
             }
             Change::Images => {
-                let is_waiting = |pod: &&Arc<Pod>| !pod.status.is_final() && !pod.status.conditions.is_true("Ready");
-                for pod in self.cache.all().iter().filter(is_waiting) {
+                for pod in self.all().filter(|pod| !pod.status.is_final() && !pod.status.conditions.is_true("Ready")) {
                     self.queue.mark(pod.id(), || Cause::Other("an image arrived"));
                 }
             }
@@ -79,29 +120,47 @@ impl Pods {
         self.queue.mark(pod, || Cause::Other("the pod must end"));
     }
 
-    /// Asks for a pass over every pod that the runtime or the API knows on this node.
+    /// Asks for a pass over every pod of which there is any trace on this node.
     pub async fn sweep(&self) -> skiff_cri::Result<()> {
-        for pod in self.runtime.pods().await?.into_iter().chain(self.cache.all().iter().map(|pod| pod.id())) {
-            self.queue.mark(pod, || Cause::Other("every pod is looked at now and then"));
-        }
+        self.mark_all(self.runtime.pods().await?);
         self.exits.send_replace(());
         Ok(())
+    }
+
+    fn mark_all(&self, in_runtime: Vec<PodId>) {
+        let named: Vec<_> = in_runtime.into_iter().chain(self.all().map(|pod| pod.id())).collect();
+        let uids: BTreeSet<_> = named.iter().map(|pod| pod.uid.clone()).collect();
+        let only_files = Folders::owners(&self.machine).filter(|uid| !uids.contains(uid));
+        let nameless = only_files.map(|uid| PodId { namespace: String::new(), name: String::new(), uid });
+        for pod in named.into_iter().chain(nameless) {
+            self.queue.mark(pod, || Cause::Other("every pod is looked at now and then"));
+        }
     }
 
     pub async fn history(&self, uid: &str, pod: Option<&Pod>) -> skiff_cri::Result<History> {
         Ok(History::new(self.runtime.name(), self.runtime.inspect(uid).await?, pod.map(|pod| &pod.status)))
     }
 
-    async fn present_images(&self, pod: &Pod, history: &History) -> skiff_cri::Result<BTreeSet<String>> {
-        let mut present = BTreeSet::new();
-        for container in pod.spec.all_containers() {
-            if history.latest(&container.name).is_none_or(Run::has_exited) {
-                match self.runtime.find_image(&container.image).await {
-                    Ok(found) => present.extend(found.map(|_| container.image.clone())),
-                    // The pull will say what is wrong with the name.
-                    Err(skiff_cri::Error::Refused(_)) => {}
-                    Err(error) => return Err(error),
-                }
+    fn all(&self) -> impl Iterator<Item = Arc<Pod>> {
+        self.cache.all().into_iter().chain(self.statics.all())
+    }
+
+    fn find(&self, id: &PodId) -> Option<Arc<Pod>> {
+        let stored = self.cache.get(&Key::new(&id.namespace, &id.name)).filter(|pod| pod.id() == *id);
+        match self.statics.get(id) {
+            Some(manifest) => Some(statics::as_mirrored(manifest, stored)),
+            None => stored.filter(|pod| !pod.is_static()),
+        }
+    }
+
+    async fn present_images(&self, pod: &Pod, history: &History) -> skiff_cri::Result<BTreeMap<String, Image>> {
+        let mut present = BTreeMap::new();
+        for container in pod.spec.all_containers().filter(|container| fate::may_need_image(pod, container, history)) {
+            match self.runtime.find_image(&container.image).await {
+                Ok(found) => present.extend(found.map(|image| (container.image.clone(), image))),
+                // The pull will say what is wrong with the name.
+                Err(skiff_cri::Error::Refused(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(present)
@@ -110,24 +169,45 @@ impl Pods {
 
 impl Loop<Task> for Pods {
     const NAME: &str = "pod";
+    /// The runtime may hang over any number of pods.
+    const CONCURRENCY: usize = usize::MAX;
     type Key = PodId;
     type Observed = Observed;
 
     async fn observe(&self, id: &PodId) -> Result<Option<Observed>, BoxError> {
-        let pod = self.cache.get(&Key::new(&id.namespace, &id.name)).filter(|pod| pod.metadata.uid == id.uid);
+        let pod = self.find(id);
+        let is_alias = || id.name.is_empty() && self.all().any(|pod| pod.id().uid == id.uid);
+        if pod.is_none() && (!self.control.is_filled(&Kind::POD) || is_alias()) {
+            return Ok(None);
+        }
+        let live = pod.as_deref().filter(|pod| !pod.status.is_final());
+        let objects = self.library.look_up(id, live);
         // Before the runtime is asked: work that ends in between then counts as under way, and is not done twice.
         let efforts = self.workshop.efforts(id);
-        let verdict = self.workshop.verdict(id);
-        let history = self.history(&id.uid, pod.as_deref()).await?;
-        let images = match &pod {
-            Some(pod) if !pod.status.is_final() => self.present_images(pod, &history).await?,
-            None if history.sandboxes.is_empty() && !efforts.is_starting() => {
-                self.workshop.forget(id);
-                return Ok(None);
-            }
-            _ => BTreeSet::new(),
-        };
-        Ok(Some(Observed { id: id.clone(), pod, history, images, efforts, verdict, machine: self.machine.clone() }))
+        let mut history = self.history(&id.uid, pod.as_deref()).await?;
+        let folders = Folders::of(&self.machine, &id.uid);
+        let has_files = || folders.as_ref().is_some_and(Folders::exist);
+        if pod.is_none()
+            && history.sandboxes.is_empty()
+            && !efforts.is_starting()
+            && !efforts.is_installing()
+            && !has_files()
+        {
+            self.workshop.forget(id);
+            return Ok(None);
+        }
+
+        let (mut images, mut neighbours) = Default::default();
+        if let Some(pod) = &pod {
+            probes::recall(pod, &efforts, &mut history);
+            last_words::recall(pod, &mut history).await;
+        }
+        if let Some(pod) = live {
+            images = self.present_images(pod, &history).await?;
+            neighbours = Neighbours::of(pod, || self.cache.all());
+        }
+        let (has_fixtures, machine) = (folders.is_some_and(|it| it.hold_fixtures()), self.machine.clone());
+        Ok(Some(Observed { id: id.clone(), pod, history, images, objects, efforts, neighbours, has_fixtures, machine }))
     }
 
     fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {

@@ -8,8 +8,8 @@ use skiff_cri::{Runtime, Stats};
 use skiff_model::Quantity;
 
 use crate::logs::rotation::older;
-use crate::pod::{Container, Pod};
-use crate::pods::Pods;
+use crate::pod::{Container, Pod, Volume};
+use crate::pods::{Folders, Pods};
 use crate::{disk, pressure};
 
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub async fn enforce(control: skiff_control::Runtime, pods: Pods, runtime: Arc<d
         // A runtime that does not answer is reported elsewhere.
         let Ok(stats) = runtime.stats().await else { continue };
         for pod in limited {
-            let own: Vec<_> = stats.iter().filter(|stats| stats.pod.uid == pod.metadata.uid).collect();
+            let own: Vec<_> = stats.iter().filter(|stats| stats.pod.uid == pod.id().uid).collect();
             if let Some(message) = breach(&pods, &pod, &own).await {
                 control.record(&crate::reporter(&pods.machine), Event::warning(&pod, "Evicted", &message));
                 pods.end(pod.id(), pressure::eviction(message));
@@ -36,7 +36,12 @@ pub async fn enforce(control: skiff_control::Runtime, pods: Pods, runtime: Arc<d
 }
 
 fn has_limits(pod: &Pod) -> bool {
-    pod.spec.all_containers().any(|container| limit_of(container).is_some())
+    pod.spec.all_containers().any(|container| limit_of(container).is_some()) || limited_volumes(pod).next().is_some()
+}
+
+/// A volume in memory keeps to its size by itself.
+fn limited_volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
+    pod.spec.mounted_volumes().filter(|it| it.empty_dir.medium.is_empty() && !it.empty_dir.size_limit.is_zero())
 }
 
 fn limit_of(container: &Container) -> Option<Quantity> {
@@ -47,12 +52,18 @@ fn limit_of(container: &Container) -> Option<Quantity> {
 async fn breach(pods: &Pods, pod: &Pod, stats: &[&Stats]) -> Option<String> {
     let exceeds = |bytes: u64, limit: Quantity| i128::from(bytes) > limit.units().into();
     let layer = |id: &str| stats.iter().find(|stats| stats.id == id).map_or(0, |stats| stats.disk_bytes);
-    let history = pods.history(&pod.metadata.uid, None).await.ok()?;
+    let history = pods.history(&pod.id().uid, None).await.ok()?;
 
+    for volume in limited_volumes(pod) {
+        let (folders, limit) = (Folders::of(&pods.machine, &pod.id().uid)?, volume.empty_dir.size_limit);
+        if exceeds(disk::used_by(folders.volume(volume)).await, limit) {
+            return Some(format!("Usage of EmptyDir volume {:?} exceeds the limit \"{limit}\".", volume.name));
+        }
+    }
     let total = pod.spec.all_containers().filter_map(limit_of).reduce(|sum, limit| sum + limit);
     if let Some(limit) = total {
         let layers: u64 = history.alive().map(|(_, run)| layer(&run.id)).sum();
-        if exceeds(layers + disk::used_by(pods.machine.folder_of(&pod.metadata.uid)?).await, limit) {
+        if exceeds(layers + disk::used_by(pods.machine.folder_of(&pod.id().uid)?).await, limit) {
             return Some(format!("Pod ephemeral local storage usage exceeds the total limit of containers {limit}."));
         }
     }

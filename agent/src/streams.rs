@@ -57,7 +57,7 @@ pub async fn port_forward(
     query: Parameters,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let history = served.pods.history(&served.pod(&namespace, &name)?.metadata.uid, None).await.map_err(failed)?;
+    let history = served.pods.history(&served.pod(&namespace, &name)?.id().uid, None).await.map_err(failed)?;
     let sandbox = history.sandbox().ok_or_else(|| refused(format!("pod {name:?} is not running")))?;
     // Only a WebSocket v4 client names its ports here. SPDY names one with each stream.
     let port = |text: &str| text.parse::<u16>().map(i32::from).map_err(|_| refused(format!("invalid port {text:?}")));
@@ -67,7 +67,7 @@ pub async fn port_forward(
 }
 
 async fn running_container(served: &Served, Path((namespace, pod, name)): ContainerPath) -> Result<String, Refusal> {
-    let history = served.pods.history(&served.pod(&namespace, &pod)?.metadata.uid, None).await.map_err(failed)?;
+    let history = served.pods.history(&served.pod(&namespace, &pod)?.id().uid, None).await.map_err(failed)?;
     let run = history.latest(&name).filter(|run| run.is_alive());
     run.map(|run| run.id.clone()).ok_or_else(|| failed(format!("container not found ({name:?})")))
 }

@@ -24,7 +24,7 @@ pub async fn run(pods: Pods, runtime: Arc<dyn Runtime>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         for pod in pods.cache.all() {
-            let uid = &pod.metadata.uid;
+            let uid = &pod.id().uid;
             for log in pods.machine.folder_of(uid).iter().flat_map(|folder| in_need(folder)) {
                 if let Err(error) = tend(&pods, &*runtime, uid, &log).await {
                     tracing::warn!("cannot rotate {}: {error}", log.display());

@@ -8,12 +8,16 @@ use skiff_cri::Inspection;
 use skiff_cri::api::{ContainerState, PodSandboxState, PodSandboxStatus};
 use skiff_model::{Timestamp, whole_second};
 
+use super::probes::Findings;
+use super::resize::Allowance;
 use crate::pod::{ContainerStatus, Running, Status, Terminated};
 
 /// On a container: its image as the spec named it, so that a change of the spec shows.
 pub const IMAGE_ANNOTATION: &str = "skiff.dev/image";
 /// On a container: how many runs before it ended in a row. Kept there, the back-off outlives the agent.
 pub const CRASHES_ANNOTATION: &str = "skiff.dev/crashes";
+/// On a static pod's container: its grace period, for when the manifest is gone.
+pub const GRACE_ANNOTATION: &str = "skiff.dev/grace-seconds";
 
 /// Every list has the newest first.
 #[derive(Debug, Default)]
@@ -48,15 +52,19 @@ pub struct Run {
     pub image: String,
     pub image_id: String,
     pub log: Option<PathBuf>,
+    pub grace_seconds: Option<i64>,
+    /// What it has now. `None` if the runtime does not say.
+    pub allowance: Option<Allowance>,
+    pub findings: Findings,
 }
 
 #[derive(Debug)]
 pub enum Stage {
     Created,
-    Running(Running),
+    /// With the exact time, of which a status keeps only the second.
+    Running(Running, Timestamp),
     /// The runtime has lost track of it. Stopping it settles the matter.
     Unknown,
-    /// With the exact time, of which a status keeps only the second.
     Exited(Terminated, Timestamp),
 }
 
@@ -69,7 +77,7 @@ impl History {
             let name = container.status.metadata.as_ref().map(|it| it.name.clone()).unwrap_or_default();
             history.runs.entry(name).or_default().push(run(runtime, container));
         }
-        for status in reported.iter().flat_map(|it| &it.container_statuses).filter(|it| !it.container_id.is_empty()) {
+        for status in reported.iter().flat_map(|it| it.all_containers()).filter(|it| !it.container_id.is_empty()) {
             let runs = history.runs.entry(status.name.clone()).or_default();
             if runs.iter().all(|run| run.attempt != status.restart_count) {
                 runs.push(remembered(status));
@@ -103,7 +111,7 @@ impl History {
 
 impl Run {
     pub fn is_alive(&self) -> bool {
-        matches!(self.stage, Stage::Running(_) | Stage::Unknown)
+        matches!(self.stage, Stage::Running(..) | Stage::Unknown)
     }
 
     pub fn has_exited(&self) -> bool {
@@ -130,7 +138,9 @@ fn run(runtime: &str, skiff_cri::Container { sandbox, mut status }: skiff_cri::C
     let url = format!("{runtime}://{}", status.id);
     let stage = match status.state() {
         ContainerState::ContainerCreated => Stage::Created,
-        ContainerState::ContainerRunning => Stage::Running(Running { started_at }),
+        ContainerState::ContainerRunning => {
+            Stage::Running(Running { started_at }, time(status.started_at).unwrap_or_default())
+        }
         ContainerState::ContainerUnknown => Stage::Unknown,
         ContainerState::ContainerExited => {
             let exit = Terminated {
@@ -155,6 +165,9 @@ fn run(runtime: &str, skiff_cri::Container { sandbox, mut status }: skiff_cri::C
         image: status.image.map(|spec| spec.image).unwrap_or_default(),
         image_id: status.image_ref,
         log: Some(status.log_path).filter(|path| !path.is_empty()).map(PathBuf::from),
+        grace_seconds: status.annotations.get(GRACE_ANNOTATION).and_then(|seconds| seconds.parse().ok()),
+        allowance: status.resources.and_then(|resources| resources.linux).map(Allowance::from),
+        findings: Findings::default(),
     }
 }
 
@@ -176,5 +189,8 @@ fn remembered(status: &ContainerStatus) -> Run {
         image: status.image.clone(),
         image_id: status.image_id.clone(),
         log: None,
+        grace_seconds: None,
+        allowance: None,
+        findings: Findings::default(),
     }
 }

@@ -1,8 +1,7 @@
-//! Carries out calls to the runtime in the background, and remembers how they went.
+//! Carries out a pod's work in the background.
 //!
 //! A pull can take minutes and a stop its whole grace period. Meanwhile passes go on, and see the work as under way.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind::NotFound;
 use std::mem::discriminant;
 use std::path::PathBuf;
@@ -11,46 +10,77 @@ use std::time::Duration;
 use std::{fmt, fs};
 
 use futures::FutureExt;
-use futures::future::{AbortHandle, abortable};
-use parking_lot::Mutex;
+use futures::future::abortable;
 use skiff_control::{BoxError, Cause, Event, LocalAction};
-use skiff_cri::api::PodSandboxConfig;
-use skiff_cri::{Error, PodId, Runtime};
+use skiff_cri::api::{AuthConfig, PodSandboxConfig};
+use skiff_cri::{Error, PodId};
 use skiff_model::{Reference, Timestamp};
+use tokio::time::{Instant, timeout};
 
-use super::Pods;
 use super::config::Creation;
-use super::history::Run;
-use crate::pod::Verdict;
+use super::efforts::{Slot, Underway};
+use super::fixture::{self, Fixture};
+use super::handlers::Call;
+use super::history::{History, Run};
+use super::probes::Vigil;
+use super::resize::Allowance;
+use super::{Pods, files, last_words, volumes};
+use crate::logs::rotation::older;
 
 /// Before another try at a runtime that did not answer.
 const PAUSE_AFTER_SILENCE: Duration = Duration::from_millis(100);
+/// What a container still gets when its hook, or the wait for other containers, has used up its grace period.
+const LAST_CHANCE_SECONDS: i64 = 2;
 
 pub struct Task {
     pub id: PodId,
-    /// What its events are about, unless the pod is gone.
-    pub pod: Option<Reference>,
+    /// `None` if the pod is gone.
+    pub subject: Option<Subject>,
     pub slot: Slot,
     pub work: Work,
 }
 
-/// A pod's slots work side by side, and each does one thing at a time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot {
-    Sandbox,
-    Container(String),
-}
-
 #[derive(Clone)]
 pub enum Work {
-    RunSandbox(Arc<PodSandboxConfig>),
-    Pull(String),
+    RunSandbox {
+        config: Arc<PodSandboxConfig>,
+        handler: String,
+    },
+    Install(Arc<Fixture>),
+    Pull {
+        image: String,
+        credentials: Vec<AuthConfig>,
+    },
     Create(Arc<Creation>),
     Start(String),
-    Stop { id: String, grace_seconds: i64 },
-    Remove { id: String, log: Option<PathBuf> },
+    /// Goes on until other work takes its place.
+    Watch(Arc<Vigil>),
+    /// Does nothing, and so only ends what is under way.
+    Rest,
+    Resize {
+        id: String,
+        allowance: Allowance,
+    },
+    Stop(Stop),
+    Remove {
+        id: String,
+        log: Option<PathBuf>,
+    },
     StopSandbox(String),
-    RemoveSandbox { id: String, files: Option<PathBuf> },
+    RemoveSandbox(String),
+    Release {
+        is_gone: bool,
+    },
+}
+
+/// The hook, the wait and the signal share one grace period.
+#[derive(Clone, Default)]
+pub struct Stop {
+    pub id: String,
+    pub grace_seconds: i64,
+    pub hook: Option<Call>,
+    /// The runs that are to end first.
+    pub after: Vec<String>,
 }
 
 impl LocalAction<Pods> for Task {
@@ -67,36 +97,110 @@ impl LocalAction<Pods> for Task {
 
 impl Task {
     async fn carry_out(self, pods: Pods, since: Timestamp) {
-        let outcome = self.work.call(&*pods.runtime).await;
+        let outcome = self.call(&pods).await;
         let now = pods.control.now();
         if let Err(Error::Unavailable(_)) = outcome {
             tokio::time::sleep(PAUSE_AFTER_SILENCE).await;
         } else if let Some(event) = self.event(&outcome, now.duration_since(since).as_secs_f64()) {
-            pods.control.record(&crate::reporter(&pods.machine), self.slot.place(event));
+            pods.control.record(&crate::reporter(&pods.machine), event);
         }
         if let Err(error) = &outcome {
             tracing::warn!("{}: cannot {self:?}: {error}", self.id);
         }
         pods.workshop.update(&self.id, &self.slot, |effort| effort.finish(self.work, outcome, now));
-        pods.queue.mark(self.id, || Cause::Other("a call to the runtime ended"));
+        pods.queue.mark(self.id, || Cause::Other("a piece of work ended"));
+    }
+
+    async fn call(&self, pods: &Pods) -> Result<(), Error> {
+        let runtime = &pods.runtime;
+        match &self.work {
+            Work::RunSandbox { config, handler } => runtime.run_sandbox((**config).clone(), handler).await.map(drop),
+            Work::Install(fixture) => Fixture::clone(fixture).install(&self.id, pods).await.map_err(refused),
+            Work::Pull { image, credentials } => {
+                let mut outcome = runtime.pull_image(image, credentials.first().cloned()).await;
+                for other in credentials.iter().skip(1) {
+                    if outcome.is_err() {
+                        outcome = runtime.pull_image(image, Some(other.clone())).await;
+                    }
+                }
+                outcome.map(drop)
+            }
+            Work::Create(creation) => {
+                if let Some(folders) = files::Folders::of(&pods.machine, &self.id.uid) {
+                    let creation = creation.clone();
+                    let prepare = move || folders.make().and_then(|()| creation.mounts.prepare());
+                    files::in_background(prepare).await.map_err(refused)?;
+                }
+                runtime
+                    .create_container(&creation.sandbox, creation.pod.clone(), creation.container.clone())
+                    .await
+                    .map(drop)
+            }
+            Work::Start(id) => runtime.start_container(id).await,
+            Work::Watch(vigil) => match Box::pin(vigil.keep(self, pods)).await {},
+            Work::Rest => Ok(()),
+            Work::Resize { id, allowance } => runtime.resize_container(id, (*allowance).into()).await,
+            Work::Stop(stop) => Box::pin(self.stop(stop, pods)).await,
+            Work::Remove { id, log } => {
+                // The files go first, as it is by the container that they would be found again.
+                let files =
+                    log.iter().flat_map(|log| [log.with_extension(last_words::EXTENSION), older(log), log.clone()]);
+                match files.map(fs::remove_file).find_map(|removed| removed.err().filter(|it| it.kind() != NotFound)) {
+                    Some(error) => Err(refused(error.into())),
+                    None => runtime.remove_container(id).await,
+                }
+            }
+            Work::StopSandbox(id) => runtime.stop_sandbox(id).await,
+            Work::RemoveSandbox(id) => runtime.remove_sandbox(id).await,
+            Work::Release { is_gone } => fixture::release(&self.id, pods, *is_gone).await.map_err(refused),
+        }
+    }
+
+    async fn stop(&self, Stop { id, grace_seconds, hook, after }: &Stop, pods: &Pods) -> Result<(), Error> {
+        let (began, mut exits) = (Instant::now(), pods.exits.subscribe());
+        let preparation = async {
+            if let Some(hook) = hook
+                && hook.make(pods, *grace_seconds).await.is_err()
+            {
+                self.warn(pods, "FailedPreStopHook", "PreStopHook failed".into());
+            }
+            let are_gone = |history: History| history.alive().all(|(_, run)| !after.contains(&run.id));
+            while !after.is_empty() && !pods.history(&self.id.uid, None).await.is_ok_and(are_gone) {
+                _ = exits.changed().await;
+            }
+        };
+        _ = timeout(Duration::from_secs(grace_seconds.unsigned_abs()), preparation).await;
+        let left = grace_seconds.saturating_sub_unsigned(began.elapsed().as_secs());
+        pods.runtime.stop_container(id, left.max(LAST_CHANCE_SECONDS.min(*grace_seconds))).await
+    }
+
+    pub fn warn(&self, pods: &Pods, reason: &'static str, message: String) {
+        if let Some(subject) = &self.subject {
+            pods.control.record(&crate::reporter(&pods.machine), subject.warning(reason, message));
+        }
     }
 
     fn event(&self, outcome: &Result<(), Error>, seconds: f64) -> Option<Event> {
-        let (pod, name) = (self.pod.as_ref()?, self.slot.container().unwrap_or_default());
-        let normal = |reason, message: String| Some(Event::normal(pod, reason, message));
-        let warning = |reason, message: String| Some(Event::warning(pod, reason, message));
+        let (subject, name) = (self.subject.as_ref()?, self.slot.container().unwrap_or_default());
+        let normal = |reason, message| Some(subject.normal(reason, message));
+        let warning = |reason, message| Some(subject.warning(reason, message));
         match (&self.work, outcome) {
-            (Work::Pull(image), Ok(())) => {
+            (Work::Pull { image, .. }, Ok(())) => {
                 normal("Pulled", format!("Successfully pulled image {image:?} in {seconds:.3}s"))
             }
             (Work::Create(_), Ok(())) => normal("Created", format!("Created container: {name}")),
             (Work::Start(_), Ok(())) => normal("Started", format!("Started container {name}")),
-            (Work::RunSandbox(_), Err(why)) => {
+            (Work::Install(_), Err(why)) if let Slot::Volume(name) = &self.slot => {
+                warning("FailedMount", volumes::failure(name, &why.to_string()))
+            }
+            (Work::RunSandbox { .. }, Err(why)) => {
                 warning("FailedCreatePodSandBox", format!("Failed to create pod sandbox: {why}"))
             }
-            (Work::Pull(image), Err(why)) => warning("Failed", format!("Failed to pull image {image:?}: {why}")),
-            (Work::Create(_) | Work::Start(_), Err(why)) => warning("Failed", format!("Error: {why}")),
-            (Work::Stop { .. } | Work::StopSandbox(_), Err(why)) => {
+            (Work::Pull { image, .. }, Err(why)) => warning("Failed", format!("Failed to pull image {image:?}: {why}")),
+            (Work::Install(_) | Work::Create(_) | Work::Start(_) | Work::Resize { .. }, Err(why)) => {
+                warning("Failed", format!("Error: {why}"))
+            }
+            (Work::Stop(_) | Work::StopSandbox(_), Err(why)) => {
                 warning("FailedKillPod", format!("error killing pod: {why}"))
             }
             _ => None,
@@ -104,29 +208,34 @@ impl Task {
     }
 }
 
+fn refused(error: anyhow::Error) -> Error {
+    Error::Refused(format!("{error:#}"))
+}
+
+/// Names the work and shows none of its content, which may come from a Secret.
 impl fmt::Debug for Task {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let name = self.slot.container().unwrap_or_default();
         match &self.work {
-            Work::RunSandbox(_) => write!(out, "run a sandbox"),
-            Work::Pull(image) => write!(out, "pull {image}"),
+            Work::RunSandbox { .. } => write!(out, "run a sandbox"),
+            Work::Install(fixture) => match &**fixture {
+                Fixture::Volume(name, _) => write!(out, "fill the volume {name}"),
+                Fixture::Cgroup(..) => write!(out, "limit the pod"),
+                Fixture::Ports(..) => write!(out, "open the host ports"),
+            },
+            Work::Pull { image, .. } => write!(out, "pull {image}"),
             Work::Create(_) => write!(out, "create {name}"),
             Work::Start(_) => write!(out, "start {name}"),
-            Work::Stop { grace_seconds, .. } => write!(out, "stop {name} within {grace_seconds}s"),
+            Work::Watch(_) => write!(out, "watch over {name}"),
+            Work::Rest => write!(out, "stop watching over {name}"),
+            Work::Resize { .. } => write!(out, "resize {name}"),
+            Work::Stop(stop) => write!(out, "stop {name} within {}s", stop.grace_seconds),
             Work::Remove { id, .. } => write!(out, "remove the container {id}"),
             Work::StopSandbox(id) => write!(out, "stop the sandbox {id}"),
-            Work::RemoveSandbox { id, .. } => write!(out, "remove the sandbox {id}"),
+            Work::RemoveSandbox(id) => write!(out, "remove the sandbox {id}"),
+            Work::Release { is_gone: false } => write!(out, "release the volumes"),
+            Work::Release { is_gone: true } => write!(out, "remove the files"),
         }
-    }
-}
-
-impl Slot {
-    fn container(&self) -> Option<&str> {
-        if let Self::Container(name) = self { Some(name) } else { None }
-    }
-
-    pub fn place(&self, event: Event) -> Event {
-        self.container().into_iter().fold(event, Event::about_container)
     }
 }
 
@@ -138,147 +247,36 @@ impl Work {
     /// Whether this should go ahead in place of what is under way in its slot.
     pub fn supersedes(&self, underway: &Self) -> bool {
         match (self, underway) {
-            (Self::Stop { grace_seconds: new, .. }, Self::Stop { grace_seconds: old, .. }) => new < old,
-            (_, Self::Pull(_)) => matches!(self, Self::Pull(_)) && !self.repeats(underway),
+            (Self::Stop(new), Self::Stop(old)) => new.grace_seconds < old.grace_seconds,
+            (Self::Pull { .. }, Self::Pull { .. }) => !self.repeats(underway),
+            (Self::Rest, Self::Watch(_)) => true,
             _ => false,
         }
     }
 
-    fn repeats(&self, earlier: &Self) -> bool {
+    pub fn repeats(&self, earlier: &Self) -> bool {
         match (self, earlier) {
-            (Self::Pull(new), Self::Pull(old)) => new == old,
+            (Self::Pull { image, credentials }, Self::Pull { image: old, credentials: tried }) => {
+                (image, credentials) == (old, tried)
+            }
+            (Self::Install(new), Self::Install(old)) => new.digest() == old.digest(),
             _ => discriminant(self) == discriminant(earlier),
         }
     }
-
-    /// Files are made after, and deleted before, the sandbox or container by which they would be found again.
-    async fn call(&self, runtime: &dyn Runtime) -> Result<(), Error> {
-        match self {
-            Self::RunSandbox(config) => runtime.run_sandbox((**config).clone(), "").await.map(drop),
-            Self::Pull(image) => runtime.pull_image(image, None).await.map(drop),
-            Self::Create(creation) => {
-                let Creation { sandbox, pod, container, hosts } = &**creation;
-                if let Some((file, text)) = hosts {
-                    on_disk(fs::create_dir_all(&pod.log_directory).and_then(|()| fs::write(file, text)))?;
-                }
-                runtime.create_container(sandbox, pod.clone(), container.clone()).await.map(drop)
-            }
-            Self::Start(id) => runtime.start_container(id).await,
-            Self::Stop { id, grace_seconds } => runtime.stop_container(id, *grace_seconds).await,
-            Self::Remove { id, log } => {
-                on_disk(log.iter().try_for_each(fs::remove_file))?;
-                runtime.remove_container(id).await
-            }
-            Self::StopSandbox(id) => runtime.stop_sandbox(id).await,
-            Self::RemoveSandbox { id, files } => {
-                on_disk(files.iter().try_for_each(fs::remove_dir_all))?;
-                runtime.remove_sandbox(id).await
-            }
-        }
-    }
 }
 
-fn on_disk(outcome: std::io::Result<()>) -> Result<(), Error> {
-    match outcome {
-        Err(error) if error.kind() != NotFound => {
-            Err(Error::Refused(format!("cannot change the pod's files: {error}")))
-        }
-        _ => Ok(()),
-    }
+/// What a task's events are about: a pod, or one of its containers.
+pub struct Subject {
+    pub pod: Reference,
+    pub field_path: Option<String>,
 }
 
-/// The efforts of all pods. Losing them, as a restarted agent does, costs only an early retry.
-#[derive(Clone, Default)]
-pub struct Workshop(Arc<Mutex<BTreeMap<PodId, Efforts>>>, Arc<Mutex<BTreeMap<PodId, Verdict>>>);
-
-impl Workshop {
-    pub fn efforts(&self, pod: &PodId) -> Efforts {
-        self.0.lock().get(pod).cloned().unwrap_or_default()
+impl Subject {
+    pub fn normal(&self, reason: &'static str, message: String) -> Event {
+        Event { field_path: self.field_path.clone(), ..Event::normal(&self.pod, reason, message) }
     }
 
-    pub fn condemn(&self, pod: &PodId, verdict: Verdict) {
-        self.1.lock().insert(pod.clone(), verdict);
-    }
-
-    pub fn verdict(&self, pod: &PodId) -> Option<Verdict> {
-        self.1.lock().get(pod).cloned()
-    }
-
-    /// Drops the records of a pod that is gone, and gives up any pull for it.
-    pub fn forget(&self, pod: &PodId) {
-        self.1.lock().remove(pod);
-        let efforts = self.0.lock().remove(pod).unwrap_or_default();
-        efforts.underway().for_each(|underway| underway.abort.abort());
-    }
-
-    fn update<T>(&self, pod: &PodId, slot: &Slot, change: impl FnOnce(&mut Effort) -> T) -> T {
-        change(self.0.lock().entry(pod.clone()).or_default().0.entry(slot.clone()).or_default())
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Efforts(pub BTreeMap<Slot, Effort>);
-
-impl Efforts {
-    pub fn of(&self, slot: &Slot) -> &Effort {
-        self.0.get(slot).unwrap_or(const { &Effort { underway: None, setback: None, pulled: None } })
-    }
-
-    /// Whether the runtime may be about to hold something more, or to run it.
-    pub fn is_starting(&self) -> bool {
-        self.underway().any(|it| matches!(it.work, Work::RunSandbox(_) | Work::Create(_) | Work::Start(_)))
-    }
-
-    pub fn busy_since(&self) -> Option<Timestamp> {
-        self.underway().map(|underway| underway.since).min()
-    }
-
-    fn underway(&self) -> impl Iterator<Item = &Underway> {
-        self.0.values().filter_map(|effort| effort.underway.as_ref())
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Effort {
-    pub underway: Option<Underway>,
-    pub setback: Option<Setback>,
-    /// The image that was pulled for the container that is to be created next.
-    pub pulled: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct Underway {
-    pub work: Work,
-    pub since: Timestamp,
-    pub abort: AbortHandle,
-}
-
-/// The last of `count` failures in a row.
-#[derive(Clone)]
-pub struct Setback {
-    work: Work,
-    pub message: String,
-    pub at: Timestamp,
-    pub count: u32,
-}
-
-impl Effort {
-    pub fn setback_in(&self, work: &Work) -> Option<&Setback> {
-        self.setback.as_ref().filter(|setback| work.repeats(&setback.work))
-    }
-
-    pub fn finish(&mut self, work: Work, outcome: Result<(), Error>, now: Timestamp) {
-        self.underway = None;
-        match outcome {
-            Ok(()) => {
-                *self =
-                    Self { pulled: if let Work::Pull(image) = work { Some(image) } else { None }, ..Self::default() }
-            }
-            Err(Error::Refused(message)) => {
-                let count = self.setback_in(&work).map_or(0, |setback| setback.count).saturating_add(1);
-                self.setback = Some(Setback { work, message, at: now, count });
-            }
-            Err(Error::Unavailable(_)) => {}
-        }
+    pub fn warning(&self, reason: &'static str, message: String) -> Event {
+        Event { field_path: self.field_path.clone(), ..Event::warning(&self.pod, reason, message) }
     }
 }

@@ -69,6 +69,20 @@ impl Runtime {
         });
     }
 
+    /// Starts a loop that has work to do even without an API server, and asks [`Self::is_filled`] for itself.
+    pub fn start_at_once<L: Loop<Local>, Local: LocalAction<L>>(&self, queue: Queue<L::Key>, control_loop: L) {
+        self.spawn(pass::drive(self.clone(), queue, control_loop));
+    }
+
+    /// Whether the caches of `kind` have had their first list.
+    pub fn is_filled(&self, kind: &Kind) -> bool {
+        self.watches(|watched| watched == kind).iter().all(|watch| watch.is_filled())
+    }
+
+    pub async fn filled(&self, kind: &Kind) {
+        join_all(self.watches(|watched| watched == kind).iter().map(|watch| watch.filled())).await;
+    }
+
     /// Runs `task` beside the loops, and stops it with them.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         // The only error is that the receiver is gone, and `self` holds it.

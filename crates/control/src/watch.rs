@@ -25,6 +25,8 @@ const EVENT_PATIENCE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Watch {
     pub store: Arc<Store>,
+    /// Empty for all of them.
+    pub namespace: String,
     pub field_selector: String,
     accept: &'static str,
     decode: fn(&str) -> serde_json::Result<Arc<dyn View>>,
@@ -65,6 +67,7 @@ impl Watch {
     pub fn new<T: View + DeserializeOwned>(api: Api, kind: Kind, field_selector: &str, accept: &'static str) -> Self {
         Self {
             store: Arc::new(Store::new(kind)),
+            namespace: String::new(),
             field_selector: field_selector.to_owned(),
             accept,
             decode: |json| Ok(Arc::new(serde_json::from_str::<T>(json)?)),
@@ -116,7 +119,7 @@ impl Watch {
             Position::Following(revision) => format!("resourceVersion={revision}"),
         };
         let query = api::query(&[("allowWatchBookmarks", "true"), ("fieldSelector", &self.field_selector)]);
-        let uri = format!("{}?watch=true&{query}&{start}", self.store.kind().collection_path(""));
+        let uri = format!("{}?watch=true&{query}&{start}", self.store.kind().collection_path(&self.namespace));
         let request = http::Request::get(uri).header(ACCEPT, self.accept).header("skiff-watch", &id);
         *self.stream_id.lock() = id;
         let mut body = self.api.open(request, Bytes::new()).await?.into_body();
@@ -191,6 +194,10 @@ impl Watch {
     /// Waits until the store has had its first list.
     pub async fn filled(&self) {
         self.arrive_at(Progress::At(Revision::default())).await;
+    }
+
+    pub fn is_filled(&self) -> bool {
+        *self.progress.lock() != Progress::Empty
     }
 
     /// Waits until the store shows everything up to a write. If no event will say so, it asks for a bookmark.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Quantity;
 
@@ -17,7 +17,17 @@ impl From<BTreeMap<String, Quantity>> for Resources {
     }
 }
 
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
 impl Resources {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Zero for a resource that is not listed.
     pub fn get(&self, resource: &str) -> Quantity {
         self.iter().find(|(name, _)| *name == resource).map(|(_, amount)| amount).unwrap_or_default()

@@ -7,7 +7,7 @@ use crate::FieldPath;
 /// A field that a pod sets and that skiff does not act on.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unsupported {
-    /// From the pod's spec, as in `containers[0].livenessProbe`.
+    /// From the pod's spec, as in `volumes[0].nfs`.
     pub path: String,
     /// Without this field the pod would compute something else, or be less confined than it asks: it must not start.
     pub holds_pod: bool,
@@ -26,28 +26,33 @@ enum Support {
     Ignored,
     /// Only this value, the default, describes what skiff does. The pod runs with any other.
     Only(&'static str),
+    /// Any value but these holds the pod.
+    Needs(&'static [&'static str]),
     Holds,
-    /// Decided for each field of this object, or of this list's items. One that is not named holds the pod.
+    /// Decided for each field of this object, or of this list's items. One that is not named holds the pod. A name
+    /// that ends in `*` stands for all that start so.
     Parts(&'static [(&'static str, Support)]),
 }
-use Support::{Holds, Ignored, Only, Parts, Works};
+use Support::{Holds, Ignored, Needs, Only, Parts, Works};
 
 const POD: &[(&str, Support)] = &[
-    ("activeDeadlineSeconds", Ignored),
+    ("activeDeadlineSeconds", Works),
     ("affinity", Parts(AFFINITY)),
-    ("automountServiceAccountToken", Only("false")),
+    ("automountServiceAccountToken", Works),
     ("containers", Parts(CONTAINER)),
-    ("dnsConfig", Ignored),
-    // With no Services there are no cluster names, and these policies all ask the host's resolver.
-    ("dnsPolicy", Only("ClusterFirst")),
-    // There are no Services, so both values give the same environment.
+    ("dnsConfig", Works),
+    ("dnsPolicy", Works),
     ("enableServiceLinks", Works),
-    ("ephemeralContainers", Ignored),
-    ("hostAliases", Ignored),
-    ("hostUsers", Holds),
+    ("ephemeralContainers", Parts(CONTAINER)),
+    ("hostAliases", Works),
+    ("hostIPC", Works),
+    ("hostNetwork", Works),
+    ("hostPID", Works),
+    ("hostUsers", Needs(&["true"])),
     ("hostname", Works),
     ("hostnameOverride", Ignored),
-    ("imagePullSecrets", Ignored),
+    ("imagePullSecrets", Works),
+    ("initContainers", Parts(CONTAINER)),
     ("nodeName", Works),
     ("nodeSelector", Works),
     ("os", Parts(&[("name", Only("linux"))])),
@@ -55,19 +60,22 @@ const POD: &[(&str, Support)] = &[
     ("preemptionPolicy", Only("PreemptLowerPriority")),
     ("priority", Only("0")),
     ("priorityClassName", Ignored),
-    ("readinessGates", Ignored),
+    ("readinessGates", Works),
     ("resources", Ignored),
     ("restartPolicy", Works),
+    ("runtimeClassName", Works),
     ("schedulerName", Works),
     ("schedulingGates", Works),
-    ("serviceAccount", Only("default")),
-    ("serviceAccountName", Only("default")),
-    ("setHostnameAsFQDN", Only("false")),
-    ("subdomain", Ignored),
+    ("securityContext", Parts(SECURITY)),
+    ("serviceAccount", Works),
+    ("serviceAccountName", Works),
+    ("setHostnameAsFQDN", Works),
+    ("shareProcessNamespace", Works),
+    ("subdomain", Works),
     ("terminationGracePeriodSeconds", Works),
     ("tolerations", Works),
     ("topologySpreadConstraints", Ignored),
-    ("volumes", Parts(&[("name", Works), ("projected", Ignored)])),
+    ("volumes", Parts(VOLUME)),
 ];
 
 const AFFINITY: &[(&str, Support)] = &[
@@ -85,28 +93,103 @@ const AFFINITY: &[(&str, Support)] = &[
 const CONTAINER: &[(&str, Support)] = &[
     ("args", Works),
     ("command", Works),
-    ("env", Parts(&[("name", Works), ("value", Works), ("valueFrom", Parts(&[("fieldRef", Works)]))])),
+    (
+        "env",
+        Parts(&[
+            ("name", Works),
+            ("value", Works),
+            (
+                "valueFrom",
+                Parts(&[
+                    ("configMapKeyRef", Works),
+                    ("fieldRef", Works),
+                    ("resourceFieldRef", Works),
+                    ("secretKeyRef", Works),
+                ]),
+            ),
+        ]),
+    ),
+    ("envFrom", Works),
     ("image", Works),
     ("imagePullPolicy", Works),
-    ("lifecycle", Ignored),
-    ("livenessProbe", Ignored),
+    ("lifecycle", Parts(&[("postStart", Works), ("preStop", Works), ("stopSignal", Ignored)])),
+    ("livenessProbe", Works),
     ("name", Works),
-    ("ports", Parts(PORT)),
-    ("readinessProbe", Ignored),
-    ("resizePolicy", Ignored),
-    ("resources", Parts(&[("limits", Works), ("requests", Works)])),
-    ("startupProbe", Ignored),
+    ("ports", Works),
+    ("readinessProbe", Works),
+    ("resizePolicy", Works),
+    ("resources", Parts(&[("limits", Parts(LIMITS)), ("requests", Works)])),
+    ("restartPolicy", Works),
+    ("securityContext", Parts(SECURITY)),
+    ("startupProbe", Works),
     ("stdin", Works),
     ("stdinOnce", Works),
-    ("terminationMessagePath", Only("/dev/termination-log")),
-    ("terminationMessagePolicy", Only("File")),
+    ("targetContainerName", Works),
+    ("terminationMessagePath", Works),
+    ("terminationMessagePolicy", Works),
     ("tty", Works),
-    ("volumeMounts", Ignored),
+    (
+        "volumeMounts",
+        Parts(&[
+            ("mountPath", Works),
+            ("mountPropagation", Works),
+            ("name", Works),
+            ("readOnly", Works),
+            ("recursiveReadOnly", Needs(&["Disabled", "IfPossible"])),
+            ("subPath", Works),
+            ("subPathExpr", Works),
+        ]),
+    ),
     ("workingDir", Works),
 ];
 
-const PORT: &[(&str, Support)] =
-    &[("containerPort", Works), ("hostIP", Ignored), ("hostPort", Ignored), ("name", Works), ("protocol", Works)];
+const LIMITS: &[(&str, Support)] = &[("hugepages-*", Holds), ("*", Works)];
+
+/// Of a pod and of a container.
+const SECURITY: &[(&str, Support)] = &[
+    ("allowPrivilegeEscalation", Works),
+    ("appArmorProfile", Parts(&[("type", Needs(&["Unconfined"]))])),
+    ("capabilities", Works),
+    ("fsGroup", Works),
+    ("fsGroupChangePolicy", Works),
+    ("privileged", Works),
+    ("procMount", Needs(&["Default"])),
+    ("readOnlyRootFilesystem", Works),
+    ("runAsGroup", Works),
+    ("runAsNonRoot", Works),
+    ("runAsUser", Works),
+    ("seLinuxChangePolicy", Ignored),
+    ("seLinuxOptions", Ignored),
+    ("seccompProfile", Works),
+    ("supplementalGroups", Works),
+    ("supplementalGroupsPolicy", Needs(&["Merge"])),
+    ("sysctls", Works),
+    ("windowsOptions", Ignored),
+];
+
+const VOLUME: &[(&str, Support)] = &[
+    ("configMap", Works),
+    ("downwardAPI", Works),
+    ("emptyDir", Parts(&[("medium", Needs(&["", "Memory"])), ("sizeLimit", Works)])),
+    ("hostPath", Works),
+    ("name", Works),
+    (
+        "projected",
+        Parts(&[
+            ("defaultMode", Works),
+            (
+                "sources",
+                Parts(&[
+                    ("configMap", Works),
+                    ("downwardAPI", Works),
+                    ("secret", Works),
+                    ("serviceAccountToken", Works),
+                ]),
+            ),
+        ]),
+    ),
+    ("secret", Works),
+];
 
 fn visit(value: &Value, support: &Support, path: &FieldPath, found: &mut Vec<Unsupported>) {
     match (support, value) {
@@ -116,15 +199,20 @@ fn visit(value: &Value, support: &Support, path: &FieldPath, found: &mut Vec<Uns
         }
         (Parts(parts), Value::Object(fields)) => {
             for (name, value) in fields {
-                let support = parts.iter().find(|(known, _)| known == name).map_or(&Holds, |(_, support)| support);
+                let fits = |known: &str| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start));
+                let support = parts.iter().find(|(known, _)| fits(known)).map_or(&Holds, |(_, support)| support);
                 visit(value, support, &path.field(name), found);
             }
         }
         _ if is_unset(value) => {}
-        (Only(default), Value::String(text)) if text == default => {}
-        (Only(default), Value::Bool(_) | Value::Number(_)) if value.to_string().as_str() == *default => {}
-        _ => found.push(Unsupported { path: path.to_string(), holds_pod: matches!(support, Holds) }),
+        (Only(default), _) if spells(value, default) => {}
+        (Needs(allowed), _) if allowed.iter().any(|word| spells(value, word)) => {}
+        _ => found.push(Unsupported { path: path.to_string(), holds_pod: matches!(support, Holds | Needs(_)) }),
     }
+}
+
+fn spells(value: &Value, word: &str) -> bool {
+    value.as_str().map_or_else(|| value.to_string().as_str() == word, |text| text == word)
 }
 
 fn is_unset(value: &Value) -> bool {
@@ -147,9 +235,10 @@ mod tests {
     }
 
     #[test]
-    fn a_probe_is_reported_and_a_volume_also_holds_the_pod() {
-        let spec = json!({"containers": [{}, {"livenessProbe": {"exec": {}}}], "volumes": [{"nfs": {"path": "/"}}]});
+    fn a_stop_signal_is_reported_and_a_network_volume_also_holds_the_pod() {
+        let spec =
+            json!({"containers": [{}, {"lifecycle": {"stopSignal": "SIGHUP"}}], "volumes": [{"nfs": {"path": "/"}}]});
         let found: Vec<_> = unsupported_pod_fields(&spec).into_iter().map(|f| (f.path, f.holds_pod)).collect();
-        assert_eq!(found, [("containers[1].livenessProbe".into(), false), ("volumes[0].nfs".into(), true)]);
+        assert_eq!(found, [("containers[1].lifecycle.stopSignal".into(), false), ("volumes[0].nfs".into(), true)]);
     }
 }

@@ -1,0 +1,40 @@
+//! What the node's other pods hold that one pod wants. Few pods want any of it, and the rest cost nothing here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::resize::{self, RESIZABLE};
+use crate::pod::{Pod, Port};
+
+#[derive(Default)]
+pub struct Neighbours {
+    /// In thousandths, of each resource of which the pod asks for more than it has.
+    pub requests: BTreeMap<&'static str, i64>,
+    /// Names a host port of the pod's that another has, or is ahead of it for.
+    pub port_clash: Option<String>,
+}
+
+impl Neighbours {
+    pub fn of(pod: &Pod, all: impl Fn() -> Vec<Arc<Pod>>) -> Self {
+        let others = || all().into_iter().filter(|it| it.metadata.uid != pod.metadata.uid && !it.status.is_final());
+        let used = |resource| {
+            let of_pod =
+                |it: Arc<Pod>| it.spec.peak(|container| resize::held(&it, container).requests.get(resource).milli());
+            others().map(of_pod).fold(0, i64::saturating_add)
+        };
+        let turn = |it: &Pod| (it.status.pod_ip.is_none(), it.metadata.creation_timestamp, it.metadata.uid.clone());
+        let clash = |port: &Port| {
+            let mut rivals = others().filter(|it| it.spec.host_ports().any(|theirs| overlap(port, theirs)));
+            let rival = rivals.find(|it| turn(it) < turn(pod))?;
+            Some(format!("host port {} is taken by the pod {}", port.host_port, rival.metadata.key()))
+        };
+        let growing = RESIZABLE.into_iter().filter(|resource| resize::asks_for_more(pod, resource));
+        Self { requests: growing.map(|it| (it, used(it))).collect(), port_clash: pod.spec.host_ports().find_map(clash) }
+    }
+}
+
+fn overlap(one: &Port, other: &Port) -> bool {
+    let is_everywhere = |port: &Port| ["", "0.0.0.0"].contains(&port.host_ip.as_str());
+    (one.host_port, one.protocol) == (other.host_port, other.protocol)
+        && (one.host_ip == other.host_ip || is_everywhere(one) || is_everywhere(other))
+}

@@ -1,0 +1,67 @@
+//! Requests, limits and resizing.
+
+use super::resize::Allowance;
+use super::*;
+
+fn cpus(amount: &str) -> Value {
+    json!({"resources": {"requests": {"cpu": amount}, "limits": {"cpu": amount}}})
+}
+
+impl Scene {
+    /// The newest run has what the spec now asks.
+    fn as_asked(mut self) -> Self {
+        let asked = serde_json::from_value(self.pod["spec"]["containers"][0]["resources"].clone()).unwrap();
+        let held = ContainerResources { linux: Some(Allowance::of(&asked).into()), windows: None };
+        self.held.containers.last_mut().unwrap().status.resources = Some(held);
+        self
+    }
+}
+
+fn with_two_cpus() -> Scene {
+    pod().web(cpus("2")).sandbox().running().as_asked().reported()
+}
+
+#[test]
+fn a_container_starts_only_in_a_limited_pod() {
+    let created = pod().bare_sandbox().run(ContainerState::ContainerCreated, 0, 0, 0);
+    assert_eq!(created.work(0), ["limit the pod"]);
+    assert_eq!(created.installed().work(0), ["start web"]);
+}
+
+#[test]
+fn a_pod_grows_before_its_container_and_shrinks_after_it() {
+    let growing = with_two_cpus().web(cpus("3"));
+    assert_eq!(growing.work(0), ["limit the pod"]);
+    assert_eq!(growing.condition("PodResizeInProgress"), "True");
+    assert_eq!(growing.installed().work(0), ["resize web"]);
+
+    let shrinking = with_two_cpus().web(json!({"resources": {"limits": {"cpu": "1"}}}));
+    assert_eq!(shrinking.work(0), ["resize web"]);
+    assert_eq!(shrinking.as_asked().work(0), ["limit the pod"]);
+}
+
+#[test]
+fn a_resize_policy_can_ask_for_a_restart() {
+    let policy = json!({"resizePolicy": [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]});
+    assert_eq!(with_two_cpus().web(policy).web(cpus("3")).installed().work(0), ["stop web within 30s"]);
+}
+
+#[test]
+fn a_resize_that_does_not_fit_changes_nothing_and_says_so() {
+    for (scene, condition) in [
+        (with_two_cpus().web(cpus("9")), "True Infeasible"),
+        (with_two_cpus().web(cpus("3")).beside(pod().web(cpus("6"))), "True Deferred"),
+    ] {
+        assert!(scene.work(0).is_empty());
+        assert_eq!(scene.condition("PodResizePending"), condition);
+    }
+}
+
+#[test]
+fn the_class_of_service_decides_who_is_killed_first() {
+    let score =
+        |resources| pod().web(json!({"resources": resources})).sandbox().creation().container.linux.clone().unwrap();
+    let amounts = json!({"cpu": "1", "memory": "8Gi"});
+    let classes = [json!({}), json!({"requests": amounts}), json!({"requests": amounts, "limits": amounts})];
+    assert_eq!(classes.map(|class| score(class).resources.unwrap().oom_score_adj), [1000, 750, -997]);
+}
