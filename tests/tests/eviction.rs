@@ -56,9 +56,14 @@ fn a_pod_that_exceeds_its_own_storage_limit_is_evicted() {
         pod["spec"]["containers"][0]["resources"] = json!({"limits": {"ephemeral-storage": "2Mi"}});
         pod
     };
-    start(&host, &[limited("logger", "true"), limited("within", "seq 1000 >/file"), limited("writer", "true")]);
+    let mut filler = pod("filler", "node-1", "true");
+    filler["spec"]["volumes"] = json!([{"name": "scratch", "emptyDir": {"sizeLimit": "1Mi"}}]);
+    filler["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "scratch", "mountPath": "/scratch"}]);
+    start(&host, &[filler, limited("logger", "true"), limited("within", "seq 1000 >/file"), limited("writer", "true")]);
     host.run("kubectl exec writer -- dd if=/dev/zero of=/file bs=1M count=3");
     host.run("kubectl exec logger -- sh -c 'seq 100000 >/proc/1/fd/1'");
-    host.until(EVICTED, "logger writer");
+    host.run("kubectl exec filler -- dd if=/dev/zero of=/scratch/file bs=1M count=2");
+    host.until(EVICTED, "filler logger writer");
+    host.until("find .local/share/skiff -path '*/scratch/file'", "");
     assert!(host.run("kubectl get pod writer -o jsonpath='{.status.message}'").contains("limit of containers 2Mi"));
 }

@@ -181,6 +181,16 @@ fn a_simulated_pod_says_that_nothing_runs_in_it() {
 }
 
 #[test]
+fn init_and_debug_containers_have_logs() {
+    let host = Host::with_nodes(1);
+    let init = r#"{"name": "first", "image": "skiff.local/hello:1", "command": ["echo", "prepared"]}"#;
+    host.run(&format!(r#"{RUN} web --overrides '{{"spec": {{"initContainers": [{init}]}}}}'"#));
+    host.until("kubectl logs web -c first; kubectl logs web -c web", "prepared\nHello from web");
+    host.run("kubectl debug web --image skiff.local/hello:1 -c probe --target web --profile general -- ps");
+    host.until("kubectl logs web -c probe | grep -om1 httpd", "httpd");
+}
+
+#[test]
 fn a_follower_misses_no_line_when_a_log_is_rotated() {
     let host = Host::with_nodes(1);
     let script = "seq 300000; until [ -e /more ]; do sleep 0.1; done; echo new; sleep 3600";
