@@ -151,12 +151,13 @@ async fn an_event_is_one_object_in_both_groups() {
 
 #[tokio::test]
 async fn a_field_that_nothing_acts_on_gets_a_warning() {
-    let asked = json!({"spec": {"template": {"spec": {"volumes": [{"name": "data"}]}}}});
+    let asked =
+        json!({"spec": {"template": {"spec": {"volumes": [{"name": "data", "nfs": {"server": "far", "path": "/"}}]}}}});
     let api = Api::start().await;
     assert_eq!(api.post(DEPLOYMENTS, deployment("plain")).await.warnings(), [""; 0]);
     let reply = api.post(DEPLOYMENTS, with(deployment("web"), asked)).await;
     assert_eq!(
         reply.warnings(),
-        [r#"299 - "spec.template.spec.volumes: not supported by skiff: a pod that sets it does not start""#]
+        [r#"299 - "spec.template.spec.volumes[0].nfs: not supported by skiff: a pod that sets it does not start""#]
     );
 }
