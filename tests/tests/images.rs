@@ -102,6 +102,25 @@ fn pulls_reach_a_registry_and_a_proxy_on_the_loopback() {
 }
 
 #[test]
+fn a_private_image_is_pulled_once_its_pull_secret_appears() {
+    let host = Host::empty();
+    host.run("skiff up --offline --nodes 1 --local-registry 5000");
+    drop(registry(&host, "localhost:5000", false));
+    host.write("users", "ali:$2b$04$nK3Qlc3Bxe4xhi.n6l6PQOyWhbV/aSKaAx9xlDq1HF7Rcln2DzjxK");
+    host.run("echo 'auth: {htpasswd: {realm: cave, path: users}}' >>registry.yml");
+    let _registry = host.background("docker-registry serve registry.yml");
+    host.until("curl -s -u ali:sesame localhost:5000/v2/", "{}");
+
+    let secrets = r#"{"spec": {"imagePullSecrets": [{"name": "key"}]}}"#;
+    host.run(&format!(
+        "kubectl run web --image localhost:5000/web:1 --image-pull-policy Always --overrides '{secrets}'"
+    ));
+    host.until(&waiting("web"), "ImagePullBackOff");
+    host.run("kubectl create secret docker-registry key --docker-server localhost:5000 --docker-username ali --docker-password sesame");
+    host.until("kubectl logs web", "Hello from web");
+}
+
+#[test]
 fn a_mirror_serves_pulls_and_a_short_disk_loses_pulled_images_but_no_loaded_one() {
     let host = Host::empty();
     host.run("skiff up --offline --nodes 1 --registry-mirror far.test=http://localhost:5000");
