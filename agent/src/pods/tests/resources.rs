@@ -9,7 +9,7 @@ fn cpus(amount: &str) -> Value {
 
 impl Scene {
     /// The newest run has what the spec now asks.
-    fn as_asked(mut self) -> Self {
+    fn fully_granted(mut self) -> Self {
         let asked = serde_json::from_value(self.pod["spec"]["containers"][0]["resources"].clone()).unwrap();
         let held = ContainerResources { linux: Some(Allowance::of(&asked).into()), windows: None };
         self.held.containers.last_mut().unwrap().status.resources = Some(held);
@@ -18,7 +18,7 @@ impl Scene {
 }
 
 fn with_two_cpus() -> Scene {
-    pod().web(cpus("2")).sandbox().running().as_asked().reported()
+    pod().web(cpus("2")).sandbox().running().fully_granted().reported()
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_pod_grows_before_its_container_and_shrinks_after_it() {
 
     let shrinking = with_two_cpus().web(json!({"resources": {"limits": {"cpu": "1"}}}));
     assert_eq!(shrinking.work(0), ["resize web"]);
-    assert_eq!(shrinking.as_asked().work(0), ["limit the pod"]);
+    assert_eq!(shrinking.fully_granted().work(0), ["limit the pod"]);
 }
 
 #[test]
