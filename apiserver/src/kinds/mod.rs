@@ -20,6 +20,7 @@ mod pod_columns;
 mod rbac;
 mod registry;
 mod replica_set;
+mod replication_controller;
 mod runtime_class;
 mod secret;
 mod service;
@@ -33,6 +34,7 @@ pub use kind::{Answerer, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub use registry::{Kinds, Registry};
 pub use subresource::Subresource;
+pub(crate) use template::selector;
 
 pub use crate::output::table::Column;
 pub use crate::validation::Check;
@@ -44,6 +46,7 @@ fn builtin() -> Vec<Kind> {
         namespace::kind(),
         node::kind(),
         pod::kind(),
+        replication_controller::kind(),
         secret::kind(),
         service_account::kind(),
         service::kind(),

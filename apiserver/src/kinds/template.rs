@@ -103,9 +103,17 @@ pub fn columns(first: impl IntoIterator<Item = Column>) -> Vec<Column> {
     let wide = [
         Column::computed("Containers", |workload, _| of_containers(workload, "name")),
         Column::computed("Images", |workload, _| of_containers(workload, "image")),
-        Column::computed("Selector", |workload, _| selector_cell(workload["spec"]["selector"].clone())),
+        Column::computed("Selector", |workload, _| selector_cell(selector(workload))),
     ];
     first.into_iter().chain([Column::age()]).chain(wide.map(Column::wide)).collect()
+}
+
+/// A workload's selector, in the form that all but ReplicationControllers give it.
+pub fn selector(workload: &Value) -> Value {
+    match &workload["spec"]["selector"] {
+        labels @ Value::Object(_) if workload["kind"] == "ReplicationController" => json!({"matchLabels": labels}),
+        selector => selector.clone(),
+    }
 }
 
 pub fn labels_cell(labels: &Value) -> Value {

@@ -28,7 +28,7 @@ impl Target {
         }
         let shared = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"];
         let metadata: Value = shared.into_iter().map(|name| (name, object["metadata"][name].clone())).collect();
-        let selector: LabelSelector = serde_json::from_value(object["spec"]["selector"].clone()).unwrap_or_default();
+        let selector: LabelSelector = serde_json::from_value(crate::kinds::selector(&object)).unwrap_or_default();
         let replicas = object["status"]["replicas"].as_i64().unwrap_or_default();
         json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata,
             "spec": {"replicas": object["spec"]["replicas"]}, "status": {"replicas": replicas, "selector": selector.to_string()}})

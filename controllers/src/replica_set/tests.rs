@@ -76,3 +76,15 @@ fn a_refused_pod_shows_in_the_status() {
     let plan = ReplicaSets::compare(&Observed { last_failure, ..observed(replica_set(1), []) }, NOON);
     assert_eq!(condition(plan.status_of("web"), "ReplicaFailure")["message"], "over quota");
 }
+
+#[test]
+fn a_replication_controller_is_kept_by_the_same_decision() {
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": null, "app": "web"}});
+    let set = workload(spec).build::<ReplicationController>();
+    let plan = ReplicaSets::compare(
+        &Observed { pods: Claim::sort(&*set, build([pod("one")])), set, last_failure: None },
+        NOON,
+    );
+    assert_eq!(plan.creations().len(), 1);
+    assert_eq!(plan.creations()[0]["metadata"]["ownerReferences"][0]["kind"], "ReplicationController");
+}

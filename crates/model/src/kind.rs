@@ -24,6 +24,7 @@ impl Kind {
     pub const NODE: Self = Self::cluster_wide("v1", "Node", "nodes");
     pub const POD: Self = Self::namespaced("v1", "Pod", "pods");
     pub const REPLICA_SET: Self = Self::namespaced("apps/v1", "ReplicaSet", "replicasets");
+    pub const REPLICATION_CONTROLLER: Self = Self::namespaced("v1", "ReplicationController", "replicationcontrollers");
     pub const RUNTIME_CLASS: Self = Self::cluster_wide("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
     pub const SECRET: Self = Self::namespaced("v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::namespaced("v1", "Service", "services");

@@ -40,6 +40,7 @@ const ROOTS: &[Root] = &[
     root("io.k8s.api.core.v1.Namespace", "v1", "namespaces"),
     root("io.k8s.api.core.v1.Node", "v1", "nodes"),
     root("io.k8s.api.core.v1.Pod", "v1", "namespaces/default/pods"),
+    root("io.k8s.api.core.v1.ReplicationController", "v1", "namespaces/default/replicationcontrollers"),
     root("io.k8s.api.core.v1.Secret", "v1", "namespaces/default/secrets"),
     root("io.k8s.api.core.v1.Service", "v1", "namespaces/default/services"),
     root("io.k8s.api.core.v1.ServiceAccount", "v1", "namespaces/default/serviceaccounts"),

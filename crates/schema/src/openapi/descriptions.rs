@@ -35,6 +35,7 @@ impl Descriptions {
             core::v1::Namespace,
             core::v1::Node,
             core::v1::Pod,
+            core::v1::ReplicationController,
             core::v1::Secret,
             core::v1::Service,
             core::v1::ServiceAccount,
