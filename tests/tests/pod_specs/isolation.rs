@@ -50,7 +50,10 @@ fn a_pod_has_the_namespaces_names_and_runtime_that_it_asks_for() {
         &host.run("kubectl get node node-1 -o jsonpath='{.status.addresses[0].address}'"),
     );
     let show = inside("named", "hostname; cat /proc/1/comm /etc/resolv.conf; tail -1 /etc/hosts");
-    host.until(&show, "a.b.default.svc.cluster.local\nsleep\nnameserver 127.0.0.1\n10.9.9.9\tfar");
+    host.until(&show, "a.b.default.svc.cluster.local\nsh\nnameserver 127.0.0.1\n10.9.9.9\tfar");
+    let orphan = host.run(&inside("named", "sh -c \"sleep 3600 >/dev/null 2>&1 & echo \\$!\""));
+    host.run(&inside("named", &format!("kill {orphan}")));
+    host.until(&inside("named", &format!("test -e /proc/{orphan} || echo reaped")), "reaped");
     await_event(&host, "lost", r#"no runtime for "absent" is configured"#);
 }
 

@@ -10,8 +10,10 @@ use tar::{Builder, EntryType};
 use super::archive::{append, header};
 use crate::{machine, sha256};
 
-/// Holds a pod's namespaces open, and does nothing else.
+/// Holds a pod's namespaces open, and adopts the orphans of containers that share their processes.
 pub const SANDBOX_IMAGE: &str = "skiff.local/pause:1";
+/// A shell that waits for one child reaps all the others. The path keeps it from using a `sleep` of its own.
+const SANDBOX_SCRIPT: &str = "while :; do /bin/sleep 2147483647; done";
 /// Greets on port 8080 and in its log. It has all of busybox's commands too.
 const DEMO_IMAGE: &str = "skiff.local/hello:1";
 const DEMO_SCRIPT: &str = r#"trap 'exit 0' TERM
@@ -22,7 +24,7 @@ httpd -f -p 8080 -h /www & wait"#;
 pub fn write(target: impl Write) -> Result<Vec<String>> {
     let layer = busybox_layer()?;
     let rootfs = json!({ "type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))] });
-    let images = [(SANDBOX_IMAGE, vec!["sleep", "2147483647"]), (DEMO_IMAGE, vec!["sh", "-c", DEMO_SCRIPT])];
+    let images = [(SANDBOX_IMAGE, vec!["sh", "-c", SANDBOX_SCRIPT]), (DEMO_IMAGE, vec!["sh", "-c", DEMO_SCRIPT])];
 
     let mut archive = Builder::new(target);
     let mut manifest = vec![];
