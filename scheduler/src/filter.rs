@@ -13,16 +13,18 @@ pub enum Misfit<'a> {
     Unschedulable,
     Taint { key: &'a str, value: &'a str },
     NotSelected,
+    PortTaken,
     TooManyPods,
     Insufficient(&'a str),
 }
 
-/// The first thing that rules the node out whatever runs on it, or else all that it has too little of.
+/// The first thing that rules the node out, or else all that it has too little of.
 pub fn misfits<'a>(pod: &'a PodSpec, node: &'a Node, load: &Load) -> Vec<Misfit<'a>> {
     let refusal = cordon(pod, node)
         .or_else(|| taints(pod, node))
         .or_else(|| readiness(pod, node))
-        .or_else(|| selection(pod, node));
+        .or_else(|| selection(pod, node))
+        .or_else(|| host_ports(pod, load));
     refusal.map_or_else(|| shortages(pod, node, load), |misfit| vec![misfit])
 }
 
@@ -44,6 +46,11 @@ fn readiness(pod: &PodSpec, node: &Node) -> Option<Misfit<'static>> {
 
 fn selection(pod: &PodSpec, node: &Node) -> Option<Misfit<'static>> {
     (!pod.placement.selects(&node.metadata)).then_some(Misfit::NotSelected)
+}
+
+fn host_ports(pod: &PodSpec, load: &Load) -> Option<Misfit<'static>> {
+    let is_taken = |port| load.host_ports.iter().any(|taken| taken.clashes_with(port));
+    pod.host_ports.iter().any(is_taken).then_some(Misfit::PortTaken)
 }
 
 fn shortages<'a>(pod: &'a PodSpec, node: &Node, load: &Load) -> Vec<Misfit<'a>> {
@@ -82,6 +89,7 @@ impl fmt::Display for Misfit<'_> {
             Self::Unschedulable => f.write_str("node(s) were unschedulable"),
             Self::Taint { key, value } => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
             Self::NotSelected => f.write_str("node(s) didn't match Pod's node affinity/selector"),
+            Self::PortTaken => f.write_str("node(s) didn't have free ports for the requested pod ports"),
             Self::TooManyPods => f.write_str("Too many pods"),
             Self::Insufficient(resource) => write!(f, "Insufficient {resource}"),
         }

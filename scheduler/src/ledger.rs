@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skiff_control::{Cause, Change, Queue};
-use skiff_model::{Node, Pod, Resources, Timestamp};
+use skiff_model::{HostPort, Node, Pod, Resources, Timestamp};
 
 use crate::filter::misfits;
 use crate::shape::Shape;
@@ -26,13 +26,26 @@ pub struct Ledger {
 #[derive(Clone, Debug, Default)]
 pub struct Load {
     pub requested: Resources,
+    pub host_ports: Vec<HostPort>,
     pub pods: usize,
 }
 
 impl Load {
     pub fn add(&mut self, pod: &Pod) {
         self.requested.add(&pod.spec.requests);
+        self.host_ports.extend_from_slice(&pod.spec.host_ports);
         self.pods += 1;
+    }
+
+    fn subtract(&mut self, pod: &Pod) {
+        self.requested.subtract(&pod.spec.requests);
+        // Pods that name their node can claim one port twice, and then one claim must stay.
+        for port in &pod.spec.host_ports {
+            if let Some(place) = self.host_ports.iter().position(|taken| taken == port) {
+                self.host_ports.swap_remove(place);
+            }
+        }
+        self.pods -= 1;
     }
 }
 
@@ -173,9 +186,7 @@ impl Ledger {
 
     fn leave(&mut self, pod: &Pod, node: &str) {
         update_or_remove(&mut self.loads, node, |load| {
-            let load = Arc::make_mut(load);
-            load.requested.subtract(&pod.spec.requests);
-            load.pods -= 1;
+            Arc::make_mut(load).subtract(pod);
             load.pods > 0
         });
         if let Some(workload) = workload(pod) {

@@ -21,7 +21,7 @@ impl Shape {
             return None;
         }
         let owner = metadata.controller();
-        let demands = (owner.map(|owner| &owner.uid), &spec.requests, &spec.placement);
+        let demands = (owner.map(|owner| &owner.uid), &spec.requests, &spec.host_ports, &spec.placement);
         Some(Self {
             workload: format!("{}/{}", metadata.namespace, owner.map_or("(no owner)", |owner| &owner.name)),
             digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(demands),

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use skiff_model::HostPort;
+
 use super::resize::{self, RESIZABLE};
 use crate::pod::{Pod, Port};
 
@@ -34,7 +36,6 @@ impl Neighbours {
 }
 
 fn overlap(one: &Port, other: &Port) -> bool {
-    let is_everywhere = |port: &Port| ["", "0.0.0.0"].contains(&port.host_ip.as_str());
     (one.host_port, one.protocol) == (other.host_port, other.protocol)
-        && (one.host_ip == other.host_ip || is_everywhere(one) || is_everywhere(other))
+        && HostPort::addresses_overlap(&one.host_ip, &other.host_ip)
 }

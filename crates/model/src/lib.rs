@@ -3,6 +3,7 @@
 mod clock;
 mod condition;
 mod field_path;
+mod host_port;
 mod kind;
 mod meta;
 pub mod names;
@@ -19,6 +20,7 @@ mod view;
 pub use clock::{Clock, after, whole_second};
 pub use condition::{Condition, Conditions, Truth};
 pub use field_path::FieldPath;
+pub use host_port::HostPort;
 pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};

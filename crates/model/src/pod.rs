@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::placement::Affinity;
-use crate::{Conditions, Kind, Labels, Meta, Placement, Resources, Toleration, after, object};
+use crate::{Conditions, HostPort, Kind, Labels, Meta, Placement, Resources, Toleration, after, object};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -68,6 +68,7 @@ pub struct PodSpec {
     pub placement: Placement,
     /// The most that the pod asks for at any one time.
     pub requests: Resources,
+    pub host_ports: Vec<HostPort>,
     /// None for the default scheduler.
     pub scheduler_name: Option<String>,
     pub has_scheduling_gates: bool,
@@ -92,6 +93,7 @@ struct WrittenSpec {
 struct Container {
     resources: Requirements,
     restart_policy: Option<String>,
+    ports: Vec<HostPort>,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,10 +104,11 @@ struct Requirements {
 
 impl From<WrittenSpec> for PodSpec {
     fn from(spec: WrittenSpec) -> Self {
-        let requests = spec.peak_requests();
+        let (requests, host_ports) = (spec.peak_requests(), spec.host_ports());
         let WrittenSpec { node_selector, tolerations, .. } = spec;
         Self {
             requests,
+            host_ports,
             node_name: spec.node_name.filter(|name| !name.is_empty()),
             placement: Placement { node_selector, required_terms: spec.affinity.required_terms(), tolerations },
             scheduler_name: spec.scheduler_name.filter(|name| name != "default-scheduler"),
@@ -129,6 +132,11 @@ impl WrittenSpec {
         peak.raise_to(&running);
         peak.add(&self.overhead);
         peak
+    }
+
+    fn host_ports(&self) -> Vec<HostPort> {
+        let sidecars = self.init_containers.iter().filter(|it| it.restart_policy.as_deref() == Some("Always"));
+        sidecars.chain(&self.containers).flat_map(|it| &it.ports).filter(|port| port.number != 0).cloned().collect()
     }
 }
 

@@ -72,6 +72,23 @@ fn pods_are_placed_until_the_room_runs_out() {
 }
 
 #[test]
+fn a_host_port_is_given_out_once_on_each_node_address_and_protocol() {
+    let on = |protocol, address| json!({"containers": [{"ports": [{"hostPort": 53, "protocol": protocol, "hostIP": address}]}]});
+    let pods = ["1", "2", "3"].map(|name| pod(name, "dns", on("UDP", "10.0.0.1")));
+    let others = [on("TCP", ""), on("UDP", "10.0.0.2"), on("UDP", "0.0.0.0")].map(|spec| pod("p", "web", spec));
+    let mut ledger = ledger(plain("a b"), &[pods.clone(), others.clone()].concat());
+    let plan = schedule(&mut ledger, &pods[0]);
+    assert_eq!(bindings(&plan), ["a", "b"]);
+    assert_eq!(
+        refusal(&plan, "3"),
+        "0/2 nodes are available: 2 node(s) didn't have free ports for the requested pod ports."
+    );
+    assert_eq!(others.each_ref().map(|pod| bindings(&schedule(&mut ledger, pod)).len()), [1, 1, 0]);
+    ledger.pod_changed(&Change { old: Some(pods[0].clone()), new: None });
+    assert_eq!(bindings(&schedule(&mut ledger, &pods[0])).len(), 2);
+}
+
+#[test]
 fn a_refusal_counts_each_nodes_reason() {
     let pods = [pod("p", "web", json!({"nodeSelector": {"disk": "ssd"}}))];
     let nodes = [
