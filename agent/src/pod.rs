@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use skiff_cri::PodId;
 use skiff_model::support::unsupported_pod_fields;
-use skiff_model::{Kind, Meta, Resources, object};
+use skiff_model::{Kind, Meta, Resources, Toleration, object};
 
 pub use self::container::*;
 pub use self::status::*;
@@ -64,6 +64,8 @@ pub struct Spec {
     pub active_deadline_seconds: Option<i64>,
     pub readiness_gates: Vec<ReadinessGate>,
     pub node_name: String,
+    pub priority: i32,
+    pub tolerations: Vec<Toleration>,
     pub service_account_name: String,
     pub image_pull_secrets: Vec<Named>,
     pub enable_service_links: Option<bool>,
@@ -145,6 +147,13 @@ pub struct Verdict {
     pub message: String,
     /// In place of the pod's own grace period.
     pub grace_seconds: Option<i64>,
+}
+
+impl Verdict {
+    /// Against a pod that has not started.
+    pub fn rejection(reason: &'static str, why: &str) -> Self {
+        Self { reason, message: format!("Pod was rejected: {why}"), grace_seconds: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

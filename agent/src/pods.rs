@@ -5,6 +5,7 @@
 //! - **Compare**, in [`decide`] and [`status`]: pure functions, helped by [`config`] and [`volumes`].
 //! - **Act**, in [`work`]: calls to the runtime, [`files`] and [`probes`], all in the background.
 
+mod admission;
 mod cgroup;
 mod config;
 mod credentials;
@@ -39,6 +40,7 @@ use skiff_cri::{Change, PodId, Runtime};
 use skiff_model::{Key, Kind, Timestamp};
 use tokio::sync::watch;
 
+use self::admission::Arrival;
 use self::efforts::{Efforts, Workshop};
 pub use self::files::Folders;
 use self::history::History;
@@ -49,6 +51,7 @@ use self::statics::Statics;
 use self::work::Task;
 use crate::Machine;
 use crate::pod::{Pod, Verdict};
+use crate::pressure::Resource;
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -57,6 +60,8 @@ pub struct Pods {
     pub machine: Arc<Machine>,
     /// Changes whenever a container may have ended.
     pub exits: watch::Sender<()>,
+    /// What the node's conditions say that it is short of.
+    pub pressures: watch::Sender<Vec<Resource>>,
     runtime: Arc<dyn Runtime>,
     control: skiff_control::Runtime,
     queue: Queue<PodId>,
@@ -76,6 +81,8 @@ pub struct Observed {
     objects: Option<Objects>,
     efforts: Efforts,
     neighbours: Neighbours,
+    /// `None` once the node has begun the pod.
+    arrival: Option<Arrival>,
     /// Whether its volumes, its cgroup or its host ports may be there.
     has_fixtures: bool,
     machine: Arc<Machine>,
@@ -88,8 +95,19 @@ impl Pods {
         queue.follow(&cache, |pod: &Pod| [pod.id()]);
         let statics = Statics::start(control, &cache, &queue, &machine);
         let library = Arc::new(Library::new(control, &queue));
-        let (exits, workshop) = Default::default();
-        let pods = Self { cache, machine, exits, runtime, control: control.clone(), queue, workshop, library, statics };
+        let (exits, pressures, workshop) = Default::default();
+        let pods = Self {
+            cache,
+            machine,
+            exits,
+            pressures,
+            runtime,
+            control: control.clone(),
+            queue,
+            workshop,
+            library,
+            statics,
+        };
         // Static pods do not wait for the API server. All others are passed over until it has answered.
         control.start_at_once(pods.queue.clone(), pods.clone());
         let informed = pods.clone();
@@ -153,6 +171,13 @@ impl Pods {
         }
     }
 
+    /// Nothing is awaited between this and a pod's first work, so two pods cannot be given the same room.
+    fn arrival(&self, pod: &Pod) -> Option<Arrival> {
+        let is_begun = |pod: &Pod| pod.status.start_time.is_some() || self.workshop.knows(&pod.id());
+        let residents = || self.cache.all().into_iter().filter(|it| !it.status.is_final() && is_begun(it)).collect();
+        (!is_begun(pod)).then(|| Arrival { residents: residents(), pressures: self.pressures.borrow().clone() })
+    }
+
     async fn present_images(&self, pod: &Pod, history: &History) -> skiff_cri::Result<BTreeMap<String, Image>> {
         let mut present = BTreeMap::new();
         for container in pod.spec.all_containers().filter(|container| fate::may_need_image(pod, container, history)) {
@@ -206,8 +231,10 @@ impl Loop<Task> for Pods {
             images = self.present_images(pod, &history).await?;
             neighbours = Neighbours::of(pod, || self.cache.all());
         }
-        let (has_fixtures, machine) = (folders.is_some_and(|it| it.hold_fixtures()), self.machine.clone());
-        Ok(Some(Observed { id: id.clone(), pod, history, images, objects, efforts, neighbours, has_fixtures, machine }))
+        let arrival = live.filter(|_| history.sandboxes.is_empty()).and_then(|pod| self.arrival(pod));
+        let (id, has_fixtures, machine) =
+            (id.clone(), folders.is_some_and(|it| it.hold_fixtures()), self.machine.clone());
+        Ok(Some(Observed { id, pod, history, images, objects, efforts, neighbours, arrival, has_fixtures, machine }))
     }
 
     fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {

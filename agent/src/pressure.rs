@@ -20,13 +20,14 @@ use skiff_cri::{PodId, Runtime};
 use skiff_model::{Condition, Conditions, Key, Kind, Timestamp, after};
 
 use self::bid::{BID_ANNOTATION, Bid, Tenant};
-use self::shortage::Resource;
-pub use self::shortage::Thresholds;
+pub use self::shortage::{Resource, Thresholds};
 use crate::node::Node;
 use crate::pod::Verdict;
 use crate::pods::Pods;
 use crate::{clean_up, disk};
 
+/// From here up are the priorities of pods that the cluster itself needs.
+pub const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 const CHECK_SECONDS: i64 = 3;
 /// Long enough for every node to have made a check.
 const AUCTION_SECONDS: i64 = CHECK_SECONDS + 1;
@@ -99,6 +100,7 @@ impl Loop<Relief> for Pressure {
             None => None,
         };
         let last_short = self.last_short.lock().clone();
+        self.pods.pressures.send_replace(pressures(&last_short, self.control.now()));
         Ok(Some(Observed { node, is_simulated: machine.pod_dir.is_none(), last_short, shortage }))
     }
 
@@ -108,9 +110,9 @@ impl Loop<Relief> for Pressure {
             plan.look_again_at(after(now, CHECK_SECONDS));
         }
         let mut status = Status { conditions: node.status.conditions.clone() };
+        let pressures = pressures(last_short, now);
         for resource in Resource::ALL {
-            let is_pressed = last_short.get(&resource).is_some_and(|&time| now < after(time, CAUTION_SECONDS));
-            status.conditions.set(resource.condition(is_pressed), now);
+            status.conditions.set(resource.condition(pressures.contains(&resource)), now);
         }
         if plan.set_status(node, &Status { conditions: node.status.conditions.clone() }, status).is_some() {
             // The write brings another pass.
@@ -132,6 +134,10 @@ impl Loop<Relief> for Pressure {
     fn reporter(&self) -> Reporter {
         crate::reporter(&self.pods.machine)
     }
+}
+
+fn pressures(last_short: &BTreeMap<Resource, Timestamp>, now: Timestamp) -> Vec<Resource> {
+    last_short.iter().filter(|(_, time)| now < after(**time, CAUTION_SECONDS)).map(|(resource, _)| *resource).collect()
 }
 
 /// Gives the bid that the node should show.

@@ -42,6 +42,9 @@ fn a_lack_of_memory_evicts_one_pod_at_a_time_and_last_those_within_their_request
     let pressed = r#"kubectl get node node-1 -o jsonpath='{.status.conditions[?(@.status=="True")].type}'"#;
     assert_eq!(host.run(pressed), "Ready MemoryPressure PIDPressure");
     host.until(EVICTED, "modest unasked");
+    host.apply(&pod("late", "node-1", "true").to_string());
+    let refusal = "Evicted Pod was rejected: The node had condition: [MemoryPressure PIDPressure].";
+    host.until("kubectl get pod late -o jsonpath='{.status.reason} {.status.message}'", refusal);
     let disruption =
         r#"kubectl get pod unasked -o jsonpath='{.status.conditions[?(@.type=="DisruptionTarget")].reason}'"#;
     assert_eq!(host.run(disruption), "TerminationByKubelet");

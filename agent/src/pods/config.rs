@@ -9,6 +9,7 @@ use skiff_cri::api::{
     ContainerConfig, ContainerMetadata, Image, ImageSpec, KeyValue, LinuxContainerConfig, LinuxContainerResources,
     LinuxPodSandboxConfig, PodSandboxConfig, PodSandboxMetadata,
 };
+use skiff_model::Quantity;
 
 pub use self::mounts::Mounts;
 pub use self::security::forbidden_sysctl;
@@ -111,14 +112,19 @@ pub fn container(pod: &Pod, container: &Container, makings: Makings) -> Result<C
 /// Out of memory, the kernel kills BestEffort containers first, then Burstable ones that asked for little, and
 /// Guaranteed ones last.
 fn oom_score(pod: &Pod, container: &Container, machine: &Machine) -> i64 {
-    let amounts = || {
-        let all = pod.spec.own_containers().map(|it| &it.resources);
-        all.flat_map(|it| RESIZABLE.map(|resource| (it.requests.get(resource), it.limits.get(resource))))
-    };
     let share = container.resources.requests.get("memory").units().saturating_mul(1000);
     match () {
-        () if amounts().all(|(request, limit)| request.is_zero() && limit.is_zero()) => 1000,
-        () if amounts().all(|(request, limit)| request == limit && !limit.is_zero()) => -997,
+        () if is_best_effort(pod) => 1000,
+        () if requests_and_limits(pod).all(|(request, limit)| request == limit && !limit.is_zero()) => -997,
         () => (1000 - share / machine.amount_of("memory").units().max(1)).clamp(3, 999),
     }
+}
+
+pub fn is_best_effort(pod: &Pod) -> bool {
+    requests_and_limits(pod).all(|(request, limit)| request.is_zero() && limit.is_zero())
+}
+
+fn requests_and_limits(pod: &Pod) -> impl Iterator<Item = (Quantity, Quantity)> {
+    let all = pod.spec.own_containers().map(|it| &it.resources);
+    all.flat_map(|it| RESIZABLE.map(|resource| (it.requests.get(resource), it.limits.get(resource))))
 }

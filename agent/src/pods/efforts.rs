@@ -41,6 +41,10 @@ impl Workshop {
         self.0.lock().get(pod).cloned().unwrap_or_default()
     }
 
+    pub fn knows(&self, pod: &PodId) -> bool {
+        self.0.lock().contains_key(pod)
+    }
+
     pub fn condemn(&self, pod: &PodId, verdict: Verdict) {
         self.0.lock().entry(pod.clone()).or_default().verdict = Some(verdict);
     }

@@ -5,7 +5,7 @@ use skiff_model::{Timestamp, after};
 
 use super::history::{History, Run};
 use super::work::Task;
-use super::{Observed, config};
+use super::{Observed, admission, config};
 use crate::pod::{Container, Pod, RestartPolicy, Role, Verdict};
 
 pub const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
@@ -33,9 +33,8 @@ pub fn verdict(pod: &Pod, observed: &Observed, plan: &mut Plan<Task>, now: Times
         None if pod.status.reason.as_deref() == Some(EVICTED) => {
             verdict(EVICTED, pod.status.message.clone().unwrap_or_default())
         }
-        None if let Some(why) = config::forbidden_sysctl(pod) => {
-            verdict("SysctlForbidden", format!("Pod was rejected: {why}"))
-        }
+        None if let Some(why) = config::forbidden_sysctl(pod) => Some(Verdict::rejection("SysctlForbidden", &why)),
+        None if let Some(arrival) = &observed.arrival => admission::refusal(pod, arrival, &observed.machine),
         None if deadline.is_some_and(|time| plan.is_due(time, now)) => {
             verdict(DEADLINE_EXCEEDED, "Pod was active on the node longer than the specified deadline".into())
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use skiff_cri::api::LinuxContainerResources;
-use skiff_model::{Condition, Resources};
+use skiff_model::{Condition, Quantity, Resources};
 
 use super::Observed;
 use crate::pod::{Container, Pod, Requirements, Spec};
@@ -102,6 +102,11 @@ pub fn grant<'a>(pod: &'a Pod, Observed { neighbours, machine, .. }: &Observed) 
 
 pub fn asks_for_more(pod: &Pod, resource: &str) -> bool {
     pod.spec.own_containers().any(|it| it.resources.requests.get(resource) > held(pod, it).requests.get(resource))
+}
+
+/// As messages give it: CPU in thousandths, and all else whole.
+pub fn count(resource: &str, amount: Quantity) -> i64 {
+    if resource == "cpu" { amount.milli() } else { amount.units() }
 }
 
 /// In thousandths.

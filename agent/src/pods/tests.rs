@@ -31,6 +31,7 @@ struct Scene {
     efforts: Efforts,
     objects: Objects,
     neighbours: Vec<Arc<Pod>>,
+    pressures: Vec<Resource>,
 }
 
 fn pod() -> Scene {
@@ -42,6 +43,7 @@ fn pod() -> Scene {
         efforts: Efforts::default(),
         objects: Objects::default(),
         neighbours: vec![],
+        pressures: vec![],
     }
 }
 
@@ -182,6 +184,8 @@ impl Scene {
             id: PodId { namespace: "shop".into(), name: "pod".into(), uid: "u".into() },
             history,
             neighbours: pod.as_ref().map(|pod| Neighbours::of(pod, || self.neighbours.clone())).unwrap_or_default(),
+            arrival: (self.held.sandboxes.is_empty() && self.pod["status"]["startTime"].is_null())
+                .then(|| Arrival { residents: self.neighbours.clone(), pressures: self.pressures.clone() }),
             pod,
             images: ["web:1", "web:2"].map(|name| (name.into(), Image::default())).into(),
             efforts: self.efforts.clone(),

@@ -6,11 +6,9 @@ use serde::{Deserialize, Serialize};
 use skiff_cri::PodId;
 use skiff_model::{Kind, Meta, PodSpec, Timestamp, object};
 
-use super::{Resource, Status};
+use super::{CRITICAL_PRIORITY, Resource, Status};
 
 pub const BID_ANNOTATION: &str = "skiff.dev/next-eviction";
-/// From here up are the priorities of pods that the cluster itself needs.
-const CRITICAL: i32 = 2_000_000_000;
 
 /// A node's offer of one of its pods. Bids compare field by field, and the greatest wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,7 +54,7 @@ impl Tenant {
     pub fn bid(&self, resource: Resource, now: Timestamp) -> Option<Bid> {
         let is_static = self.metadata.annotation("kubernetes.io/config.mirror").is_some();
         let excess = (self.usage as i64).saturating_sub(self.spec.rest.requests.get(resource.name()).units());
-        (self.spec.priority < CRITICAL && !is_static).then(|| Bid {
+        (self.spec.priority < CRITICAL_PRIORITY && !is_static).then(|| Bid {
             has_won: false,
             exceeds_request: excess > 0,
             priority: Reverse(self.spec.priority),

@@ -62,6 +62,18 @@ fn a_settled_cluster_writes_nothing_to_its_workloads_and_forgets_its_events() {
 }
 
 #[test]
+fn a_node_takes_exactly_as_many_of_the_pods_that_name_it_as_it_has_room_for() {
+    World::simulate(1, 1, async |world| {
+        let spec = json!({"nodeName": "node-1", "containers": [{"name": "main", "image": "web:1"}]});
+        let names: Vec<_> = (0..115).map(|number| format!("pod-{number}")).collect();
+        let create = async |name| world.create(&Kind::POD, name, spec.clone()).await;
+        futures::future::join_all(names.iter().map(String::as_str).map(create)).await;
+        let pods = world.until(&Kind::POD, |pods| pods.iter().all(|pod| pod["status"]["phase"] != "Pending")).await;
+        assert_eq!(pods.iter().filter(|pod| pod["status"]["reason"] == "OutOfpods").count(), 5);
+    });
+}
+
+#[test]
 fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
     for seed in 0..4 {
         World::simulate(seed, 2, async |world| {

@@ -58,6 +58,27 @@ fn a_resize_that_does_not_fit_changes_nothing_and_says_so() {
 }
 
 #[test]
+fn a_new_pod_for_which_there_is_no_room_is_refused() {
+    let asking = |amount| pod().web(cpus(amount)).beside(pod().web(cpus("6")));
+    assert_eq!(asking("2").work(0), ["run a sandbox"]);
+    assert!(asking("3").work(0).is_empty());
+    let status = asking("3").status(0);
+    let message =
+        "Pod was rejected: Node didn't have enough resource: cpu, requested: 3000, used: 6000, capacity: 8000";
+    assert_eq!([&status["phase"], &status["reason"], &status["message"]], ["Failed", "OutOfcpu", message]);
+    assert_eq!(pod().web(json!({"resources": {"requests": {"memory": "33Gi"}}})).status(0)["reason"], "OutOfmemory");
+}
+
+#[test]
+fn a_node_under_pressure_refuses_new_pods_but_for_those_that_cannot_be_the_cause() {
+    let is_refused = |scene, resource| Scene { pressures: vec![resource], ..scene }.work(0).is_empty();
+    let tolerant = || pod().spec(json!({"tolerations": [{"operator": "Exists"}]}));
+    assert!(is_refused(pod(), Resource::Memory) && is_refused(tolerant().web(cpus("1")), Resource::Disk));
+    assert!(!is_refused(pod().web(cpus("1")), Resource::Memory) && !is_refused(tolerant(), Resource::Memory));
+    assert!(!is_refused(pod().spec(json!({"priority": 2_000_000_000})), Resource::Disk));
+}
+
+#[test]
 fn the_class_of_service_decides_who_is_killed_first() {
     let score =
         |resources| pod().web(json!({"resources": resources})).sandbox().creation().container.linux.clone().unwrap();
