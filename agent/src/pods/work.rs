@@ -13,7 +13,7 @@ use futures::FutureExt;
 use futures::future::abortable;
 use skiff_control::{BoxError, Cause, Event, LocalAction};
 use skiff_cri::api::{AuthConfig, PodSandboxConfig};
-use skiff_cri::{Error, PodId};
+use skiff_cri::{Error, PodId, Runtime};
 use skiff_model::{Reference, Timestamp};
 use tokio::time::{Instant, timeout};
 
@@ -139,7 +139,7 @@ impl Task {
             Work::Start(id) => runtime.start_container(id).await,
             Work::Watch(vigil) => match Box::pin(vigil.keep(self, pods)).await {},
             Work::Rest => Ok(()),
-            Work::Resize { id, allowance } => runtime.resize_container(id, (*allowance).into()).await,
+            Work::Resize { id, allowance } => resize(&**runtime, id, *allowance).await,
             Work::Stop(stop) => Box::pin(self.stop(stop, pods)).await,
             Work::Remove { id, log } => {
                 // The files go first, as it is by the container that they would be found again.
@@ -206,6 +206,19 @@ impl Task {
             _ => None,
         }
     }
+}
+
+/// The kernel would meet a memory limit below what is in use by killing the container.
+async fn resize(runtime: &dyn Runtime, id: &str, allowance: Allowance) -> Result<(), Error> {
+    let limit = allowance.memory_bytes.unsigned_abs();
+    if limit > 0
+        && let Some(stats) = runtime.stats().await?.iter().find(|it| it.id == id && it.memory_bytes > limit)
+    {
+        let (name, used) = (&stats.name, stats.memory_bytes);
+        let why = format!("attempting to set container {name:?} memory limit ({limit}) below current usage ({used})");
+        return Err(Error::Refused(format!("cannot decrease memory limits: {why}")));
+    }
+    runtime.resize_container(id, allowance.into()).await
 }
 
 fn refused(error: anyhow::Error) -> Error {

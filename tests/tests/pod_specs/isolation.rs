@@ -111,3 +111,19 @@ fn a_pod_and_its_container_are_limited_and_resized_in_place() {
     host.run("kubectl delete pod web");
     host.until(&format!("{files} || true"), "");
 }
+
+#[test]
+fn a_memory_limit_is_lowered_only_when_the_container_uses_less() {
+    let host = Host::with_nodes(1);
+    let limited = |memory| json!({"requests": {"memory": "8Mi"}, "limits": {"memory": memory}});
+    host.apply(&pod("web", IDLE, json!({"resources": limited("64Mi")}), json!({})));
+    host.until(&readiness("web"), "True");
+    host.run(&inside("web", "dd if=/dev/zero of=/dev/shm/ballast bs=1M count=40"));
+    let patch = json!({"spec": {"containers": [{"name": "main", "resources": limited("24Mi")}]}});
+    host.run(&format!("kubectl patch pod web --subresource resize -p '{patch}'"));
+    await_event(&host, "web", "memory limit (25165824) below current usage");
+    let state = r#"{..containerStatuses..limits.memory} {..restartCount} {..conditions[?(@.type=="PodResizeInProgress")].reason}"#;
+    host.until(&field("web", state), "64Mi 0 Error");
+    host.run(&inside("web", "rm /dev/shm/ballast"));
+    host.until(&field("web", state), "24Mi 0");
+}
