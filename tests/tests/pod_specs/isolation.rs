@@ -27,6 +27,24 @@ fn a_security_context_confines_or_frees_a_container() {
 }
 
 #[test]
+fn a_seccomp_profile_of_the_node_confines_a_container_and_a_missing_one_holds_it() {
+    let host = Host::with_nodes(1);
+    let confined =
+        |file| json!({"securityContext": {"seccompProfile": {"type": "Localhost", "localhostProfile": file}}});
+    host.apply(&pod(
+        "web",
+        &format!("mkdir /tmp/a 2>&1 | grep -o 'not permitted'; {IDLE}"),
+        confined("own/flat.json"),
+        json!({}),
+    ));
+    await_event(&host, "web", "own/flat.json: no such file");
+    let rule = json!({"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"});
+    host.write("flat.json", json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}).to_string());
+    host.run(&format!("install -D flat.json {}/var/lib/skiff/seccomp/own/flat.json", node_root(&host)));
+    host.until("kubectl logs web", "not permitted");
+}
+
+#[test]
 fn a_pod_has_the_namespaces_names_and_runtime_that_it_asks_for() {
     let host = Host::with_nodes(1);
     host.apply(&pod("node", IDLE, json!({}), json!({"hostNetwork": true, "hostPID": true, "hostIPC": true})));

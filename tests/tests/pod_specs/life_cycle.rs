@@ -72,13 +72,7 @@ fn probes_decide_on_readiness_and_restarts_and_a_hung_one_delays_nobody() {
 #[test]
 fn a_grpc_probe_asks_about_the_service_that_it_names() {
     let host = Host::with_nodes(1);
-    let network = std::fs::File::open(node_root(&host).replace("root", "ns/net")).unwrap();
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let listener = host.inside(|| {
-        rustix::thread::move_into_link_name_space(network.as_fd(), None).unwrap();
-        let _context = runtime.enter();
-        runtime.block_on(tokio::net::TcpListener::bind("0.0.0.0:50051")).unwrap()
-    });
+    let (runtime, listener) = listen_on_node(&host, 50051);
     runtime.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
@@ -91,6 +85,39 @@ fn a_grpc_probe_asks_about_the_service_that_it_names() {
     }
     host.until(&readiness("well"), "True");
     await_event(&host, "ill", "service unhealthy");
+}
+
+#[test]
+fn an_https_probe_takes_any_certificate_and_heeds_the_answer() {
+    let host = Host::with_nodes(1);
+    let folder = tempfile::tempdir().unwrap();
+    let stranger = skiff_pki::Authority::open(folder.path()).unwrap();
+    stranger.issue_server("web", ["elsewhere"]).unwrap().save(folder.path(), "web").unwrap();
+    let [authority, certificate, key] = ["ca.crt", "web.crt", "web.key"].map(|name| folder.path().join(name));
+    let answer = |request: http::Request<Incoming>| async move {
+        let status = if request.uri().path() == "/well" { 200 } else { 503 };
+        Ok::<_, Infallible>(http::Response::builder().status(status).body(String::new()).unwrap())
+    };
+    let (runtime, listener) = listen_on_node(&host, 8443);
+    let tls = skiff_pki::server_config(&authority, &certificate, &key).unwrap();
+    runtime.spawn(skiff_pki::serve(listener, tls, tower::service_fn(answer)));
+    for name in ["well", "ill"] {
+        let probe = json!({"httpGet": {"scheme": "HTTPS", "port": 8443, "path": name}, "periodSeconds": 1});
+        host.apply(&pod(name, IDLE, json!({"readinessProbe": probe}), json!({"hostNetwork": true})));
+    }
+    host.until(&readiness("well"), "True");
+    await_event(&host, "ill", "HTTP probe failed with statuscode: 503");
+}
+
+/// Stands in for a server in a pod that has the node's network.
+fn listen_on_node(host: &Host, port: u16) -> (tokio::runtime::Runtime, tokio::net::TcpListener) {
+    let network = std::fs::File::open(node_root(host).replace("root", "ns/net")).unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = host.inside(|| {
+        rustix::thread::move_into_link_name_space(network.as_fd(), None).unwrap();
+        runtime.block_on(tokio::net::TcpListener::bind(("0.0.0.0", port))).unwrap()
+    });
+    (runtime, listener)
 }
 
 /// Only the service `well` is serving.
@@ -152,4 +179,19 @@ fn a_static_pod_follows_its_file_and_not_its_mirror() {
     install("second");
     host.run(&format!("rm {file}"));
     host.until(&format!("kubectl get pods -o name; ls {}/var/lib/skiff/pods", node_root(&host)), "");
+}
+
+#[test]
+fn a_static_pod_starts_while_the_api_server_does_not_answer_and_is_mirrored_later() {
+    let host = Host::with_nodes(1);
+    let (root, server) = (node_root(&host), host.pid("apiserver", None).unwrap());
+    let agent = host.pid("agent", Some("node-1")).unwrap();
+    let volumes = json!([{"name": "v", "hostPath": {"path": "/run/v", "type": "DirectoryOrCreate"}}]);
+    let main = json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]});
+    host.write("web.json", pod("web", &format!("echo ran >>/v/diary; {IDLE}"), main, json!({"volumes": volumes})));
+    host.run(&format!("kill -STOP {server}; kill -9 {agent}; cp web.json {root}/var/lib/skiff/manifests"));
+    host.until(&format!("cat {root}/run/v/diary"), "ran");
+    host.run(&format!("kill -CONT {server}"));
+    host.until(&readiness("web-node-1"), "True");
+    assert_eq!(host.run(&format!("cat {root}/run/v/diary")), "ran");
 }

@@ -74,6 +74,30 @@ fn a_node_takes_exactly_as_many_of_the_pods_that_name_it_as_it_has_room_for() {
 }
 
 #[test]
+fn a_mounted_token_is_replaced_before_it_expires() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("pods")).unwrap();
+    World::simulate(1, 0, async |world| {
+        world.add_node_with_files(Some(folder.path().join("pods")));
+        let sources = json!([{"serviceAccountToken": {"path": "token", "expirationSeconds": 600}}]);
+        let main = json!({"name": "main", "image": "web:1", "volumeMounts": [{"name": "v", "mountPath": "/v"}]});
+        let spec = json!({"containers": [main], "volumes": [{"name": "v", "projected": {"sources": sources}}]});
+        world.create(&Kind::POD, "web", spec).await;
+        let uid = distinct(&world.list(&Kind::POD).await, "/metadata/uid").concat();
+        let mut tokens = Vec::new();
+        for _ in 0..25 {
+            sleep(Duration::from_secs(50)).await;
+            let token = std::fs::read_to_string(folder.path().join(format!("pods.memory/{uid}/v/token"))).unwrap();
+            assert!(world.accepts_token(&token).await);
+            tokens.push(token);
+        }
+        tokens.dedup();
+        assert_eq!(tokens.len(), 3);
+        assert!(!world.accepts_token(&tokens[0]).await);
+    });
+}
+
+#[test]
 fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
     for seed in 0..4 {
         World::simulate(seed, 2, async |world| {

@@ -1,5 +1,6 @@
 //! A whole cluster in one thread: the real API server, scheduler, controllers and agents, with no socket between them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,10 +62,16 @@ impl World {
     }
 
     pub fn add_node(&mut self) {
+        self.add_node_with_files(None);
+    }
+
+    /// With a `pod_dir` the node fills real volumes. It starts no container then, for lack of a real cgroup.
+    pub fn add_node_with_files(&mut self, pod_dir: Option<PathBuf>) {
         let number = self.agents.len() + 1;
         let subnet = format!("10.0.{number}.0/24").parse().unwrap();
-        let (runtime, machine) =
+        let (runtime, mut machine) =
             (Simulated::new(self.clock, subnet), Machine::simulated(&format!("node-{number}"), subnet));
+        machine.pod_dir = pod_dir;
         let agent = skiff_agent::run(client(&self.server), self.clock, self.random.clone(), Arc::new(runtime), machine);
         self.agents.push(tokio::spawn(async { match agent.await {} }));
     }
@@ -108,6 +115,13 @@ impl World {
 
     pub async fn write(&self, method: Method, kind: &Kind, name: &str, body: Value) {
         self.user.api().write(method, &kind.path(&Key::new("default", name)), &body).await.unwrap();
+    }
+
+    pub async fn accepts_token(&self, token: &str) -> bool {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
+        let head = http::Request::post("/apis/authentication.k8s.io/v1/tokenreviews").header("content-type", JSON);
+        let answer = self.user.api().send(head, review.to_string().into()).await.unwrap();
+        serde_json::from_slice::<Value>(answer.body()).unwrap()["status"]["authenticated"] == true
     }
 
     pub async fn list(&self, kind: &Kind) -> Vec<Value> {
