@@ -1,9 +1,13 @@
 //! The life of a component's process: it logs to stderr, and runs until it is told to stop.
 
+use std::convert::Infallible;
 use std::io;
+use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
+
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop.
 ///
@@ -16,12 +20,21 @@ pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             outcome = component => outcome,
+            never = trim_memory() => match never {},
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }
     });
     runtime.shutdown_background();
     outcome
+}
+
+/// The allocator gives freed pages back only in the course of later work, which an idle component does not have.
+async fn trim_memory() -> Infallible {
+    loop {
+        tokio::time::sleep(TRIM_INTERVAL).await;
+        mimalloc::collect(true);
+    }
 }
 
 fn log_to_stderr() -> io::Result<()> {

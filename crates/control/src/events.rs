@@ -106,10 +106,13 @@ struct Tally {
 
 #[derive(Default)]
 struct Topic {
-    /// By field path and message. The entry under `None` takes all that come after the first few.
-    counters: BTreeMap<Option<(Option<String>, String)>, Counter>,
+    /// Most topics have one, for which a map would reserve a kilobyte.
+    counters: Vec<(Wording, Counter)>,
     last: Timestamp,
 }
+
+/// A field path and a message. `None` stands for all that come after the first few.
+type Wording = Option<(Option<String>, String)>;
 
 #[derive(Clone, Copy)]
 struct Counter {
@@ -138,13 +141,17 @@ impl Tally {
             topic.counters.clear();
         }
         let mut message = Some((event.field_path.clone(), event.message.clone()));
-        if topic.counters.len() >= MESSAGES_PER_TOPIC && !topic.counters.contains_key(&message) {
+        if topic.counters.len() >= MESSAGES_PER_TOPIC && topic.place_of(&message).is_none() {
             message = None;
             event.message.insert_str(0, "(combined from similar events): ");
         }
         self.last_serial = now.as_nanosecond().max(self.last_serial + 1);
-        let counter =
-            topic.counters.entry(message).or_insert(Counter { serial: self.last_serial, first: now, count: 0 });
+        let place = topic.place_of(&message).unwrap_or_else(|| {
+            topic.counters.reserve_exact(1);
+            topic.counters.push((message, Counter { serial: self.last_serial, first: now, count: 0 }));
+            topic.counters.len() - 1
+        });
+        let (_, counter) = &mut topic.counters[place];
         counter.count = counter.count.saturating_add(1);
 
         let Key { namespace, name } = &event.object.key;
@@ -159,6 +166,12 @@ impl Tally {
         let mut times: Vec<_> = self.topics.values().map(|topic| topic.last).collect();
         let (_, median, _) = times.select_nth_unstable(self.topics.len() / 2);
         self.topics.retain(|_, topic| topic.last > *median);
+    }
+}
+
+impl Topic {
+    fn place_of(&self, wording: &Wording) -> Option<usize> {
+        self.counters.iter().position(|(known, _)| known == wording)
     }
 }
 
