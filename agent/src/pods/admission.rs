@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skiff_model::{Effect, Taint};
 
-use super::{config, resize};
+use super::{Observed, config, resize};
 use crate::Machine;
 use crate::pod::{Container, Pod, Verdict};
 use crate::pressure::{CRITICAL_PRIORITY, Resource};
@@ -25,7 +25,8 @@ pub struct Arrival {
 }
 
 /// Static pods are never refused, as nothing would replace them.
-pub fn refusal(pod: &Pod, Arrival { residents, pressures }: &Arrival, machine: &Machine) -> Option<Verdict> {
+pub fn refusal(pod: &Pod, Observed { arrival, machine, .. }: &Observed) -> Option<Verdict> {
+    let Arrival { residents, pressures } = arrival.as_ref()?;
     let refusal = pressure(pod, pressures).or_else(|| lack_of_room(pod, residents, machine));
     refusal.filter(|_| !pod.is_static()).map(|(reason, why)| Verdict::rejection(reason, &why))
 }

@@ -16,11 +16,13 @@ use skiff_model::{Timestamp, after};
 use super::efforts::Slot;
 use super::status::{self, Outlook};
 use super::work::{Task, Work};
-use super::{Observed, config, fate, resize};
+use super::{Observed, admission, config, fate, resize};
 use crate::pod::{Pod, Verdict, Waiting};
 
 /// How often a pod looks whether another has made way for it.
 const RECHECK_SECONDS: i64 = 2;
+/// A controller replaces a refused pod at once, and if the node refused at once too, the two would fill the store.
+const AGE_AT_REFUSAL_SECONDS: i64 = 2;
 
 /// By container, anything worse than its ordinary creation that it waits for.
 pub type Waits = BTreeMap<String, Waiting>;
@@ -39,6 +41,10 @@ pub fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {
         planner.clear_away();
         return planner.plan;
     };
+    let may_refuse_at = after(pod.metadata.creation_timestamp, AGE_AT_REFUSAL_SECONDS);
+    if admission::refusal(pod, observed).is_some() && !planner.plan.is_due(may_refuse_at, now) {
+        return planner.plan;
+    }
     let (pod, refused_resize) = resize::grant(pod, observed);
     if refused_resize.as_ref().is_some_and(|refusal| refusal.reason == "Deferred") {
         planner.plan.look_again_at(after(now, RECHECK_SECONDS));

@@ -34,7 +34,7 @@ pub fn verdict(pod: &Pod, observed: &Observed, plan: &mut Plan<Task>, now: Times
             verdict(EVICTED, pod.status.message.clone().unwrap_or_default())
         }
         None if let Some(why) = config::forbidden_sysctl(pod) => Some(Verdict::rejection("SysctlForbidden", &why)),
-        None if let Some(arrival) = &observed.arrival => admission::refusal(pod, arrival, &observed.machine),
+        None if let Some(refusal) = admission::refusal(pod, observed) => Some(refusal),
         None if deadline.is_some_and(|time| plan.is_due(time, now)) => {
             verdict(DEADLINE_EXCEEDED, "Pod was active on the node longer than the specified deadline".into())
         }

@@ -74,6 +74,18 @@ fn a_node_takes_exactly_as_many_of_the_pods_that_name_it_as_it_has_room_for() {
 }
 
 #[test]
+fn pods_that_a_node_keeps_refusing_are_replaced_slowly() {
+    World::simulate(1, 1, async |world| {
+        let mut spec = deployment(1);
+        spec["template"]["spec"]["nodeName"] = "node-1".into();
+        spec["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "9"}});
+        world.create(&Kind::DEPLOYMENT, "web", spec).await;
+        sleep(Duration::from_secs(21)).await;
+        assert!((2..=12).contains(&world.list(&Kind::POD).await.len()));
+    });
+}
+
+#[test]
 fn a_mounted_token_is_replaced_before_it_expires() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("pods")).unwrap();
