@@ -152,10 +152,11 @@ fn only_user(pod: &Pod) -> Option<u32> {
 fn mount_points(pod: &Pod, volume: &Volume) -> Vec<PathBuf> {
     let mut points = Vec::new();
     for container in pod.spec.all_containers() {
-        let whole =
-            || container.volume_mounts.iter().filter(|it| it.sub_path.is_empty() && it.sub_path_expr.is_empty());
-        for outer in whole().filter(|mount| mount.name == volume.name) {
-            let inner = whole().filter(|mount| stays_inside(mount.mount_path.trim_start_matches('/')));
+        let mounts = || container.volume_mounts.iter();
+        for outer in
+            mounts().filter(|it| it.name == volume.name && it.sub_path.is_empty() && it.sub_path_expr.is_empty())
+        {
+            let inner = mounts().filter(|mount| stays_inside(mount.mount_path.trim_start_matches('/')));
             let inner = inner.filter_map(|mount| Path::new(&mount.mount_path).strip_prefix(&outer.mount_path).ok());
             points.extend(inner.filter(|path| path.is_relative() && path.file_name().is_some()).map(Path::to_owned));
         }

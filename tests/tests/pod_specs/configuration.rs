@@ -91,3 +91,18 @@ fn a_pod_has_a_token_of_its_own_that_ends_with_it() {
     host.run("kubectl delete pod web");
     assert_eq!(host.run(review), "");
 }
+
+#[test]
+fn parts_of_other_volumes_can_be_mounted_inside_a_read_only_one() {
+    let host = Host::with_nodes(1);
+    host.run("kubectl create configmap app --from-literal a=one --from-literal b=two");
+    let volumes = json!([{"name": "app", "configMap": {"name": "app"}}, {"name": "scratch", "emptyDir": {}}]);
+    let mounts = json!([
+        {"name": "app", "mountPath": "/app"},
+        {"name": "app", "mountPath": "/app/a", "subPath": "b"},
+        {"name": "scratch", "mountPath": "/app/cache", "subPath": "part"},
+    ]);
+    let script = format!("cp /app/a /app/cache; cat /app/cache/a; echo; {IDLE}");
+    host.apply(&pod("web", &script, json!({"volumeMounts": mounts}), json!({"volumes": volumes})));
+    host.until("kubectl logs web", "two");
+}
