@@ -27,6 +27,9 @@ pub struct Options {
     /// The block that Services get their addresses from
     #[arg(long, value_name = "CIDR", default_value_t = USUAL_SERVICE_ADDRESSES)]
     service_addresses: ipnet::Ipv4Net,
+    /// Where pods reach this server: the endpoint of the Service `kubernetes`
+    #[arg(long, value_name = "ADDRESS")]
+    advertise: Option<std::net::SocketAddrV4>,
 }
 
 pub fn main(options: Options) -> Result<()> {
@@ -58,7 +61,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     let store =
         Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;
     let tokens = skiff_pki::Signer::open(&options.pki_dir)?;
-    let setup = Setup { tokens, service_addresses: options.service_addresses, dialer };
+    let setup = Setup { tokens, service_addresses: options.service_addresses, advertised: options.advertise, dialer };
     let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
     let service = server.service();
     for listener in listeners {

@@ -42,6 +42,7 @@ pub struct Parts {
 pub(crate) struct Setup {
     pub tokens: Signer,
     pub service_addresses: Ipv4Net,
+    pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
 }
 
@@ -53,7 +54,7 @@ impl ApiServer {
             store,
             clock,
             random,
-            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, dialer: None },
+            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, advertised: None, dialer: None },
         )
         .await
     }
@@ -71,7 +72,7 @@ impl ApiServer {
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
         }));
-        pipeline::bootstrap(&server).await?;
+        pipeline::bootstrap(&server, setup.advertised).await?;
         Ok(server)
     }
 

@@ -2,6 +2,7 @@
 
 mod daemon_set;
 mod deployment;
+mod endpoints;
 mod event_expiry;
 mod eviction;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod fixtures;
 mod garbage;
 mod inventory;
 mod job;
+mod load_balancer;
 mod namespace;
 mod node_health;
 mod replica_set;
@@ -31,6 +33,9 @@ pub struct Options {
     /// The certificate by which pods are to know the API server
     #[arg(long, value_name = "FILE")]
     pub root_ca: PathBuf,
+    /// The block that LoadBalancer Services get their addresses from, as large as that of all Services
+    #[arg(long, value_name = "CIDR")]
+    pub load_balancer_addresses: Option<ipnet::Ipv4Net>,
 }
 
 /// Runs the controllers until the process is told to stop.
@@ -39,7 +44,9 @@ pub fn main(options: Options) -> anyhow::Result<()> {
         let client = skiff_control::connect(&options.kubeconfig).await?;
         let root_ca = std::fs::read_to_string(&options.root_ca)
             .with_context(|| format!("cannot read {}", options.root_ca.display()))?;
-        match assemble(client, Clock::System, Random::from_os(), &root_ca).run().await {}
+        let runtime = assemble(client, Clock::System, Random::from_os(), &root_ca);
+        options.load_balancer_addresses.inspect(|block| load_balancer::start(&runtime, *block));
+        match runtime.run().await {}
     })
 }
 
@@ -55,6 +62,7 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     service_account::start(&runtime);
     root_ca::start(&runtime, root_ca);
     event_expiry::start(&runtime);
+    endpoints::start(&runtime);
 
     let inventory = inventory::Inventory::start(&runtime);
     garbage::start(&runtime, &inventory);

@@ -11,7 +11,7 @@ const RIGHTS: &[(&str, &str, &str, &str)] = &[
         "view",
         READ,
         "",
-        "configmaps events namespaces namespaces/status pods pods/log pods/status serviceaccounts services services/status",
+        "configmaps endpoints events namespaces namespaces/status pods pods/log pods/status serviceaccounts services services/status",
     ),
     (
         "view",
@@ -22,6 +22,8 @@ const RIGHTS: &[(&str, &str, &str, &str)] = &[
     ("view", READ, "apps", "replicasets replicasets/scale replicasets/status"),
     ("view", READ, "", "replicationcontrollers replicationcontrollers/scale replicationcontrollers/status"),
     ("view", READ, "batch", "jobs jobs/status"),
+    ("view", READ, "discovery.k8s.io", "endpointslices"),
+    ("view", READ, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
     ("view", READ, "metrics.k8s.io", "pods"),
     ("edit", READ, "", "pods/attach pods/exec pods/portforward pods/proxy secrets"),
     (
@@ -34,6 +36,9 @@ const RIGHTS: &[(&str, &str, &str, &str)] = &[
     ("edit", WRITE, "apps", "daemonsets deployments deployments/scale replicasets replicasets/scale"),
     ("edit", WRITE, "", "replicationcontrollers replicationcontrollers/scale"),
     ("edit", WRITE, "batch", "jobs"),
+    ("edit", WRITE, "networking.k8s.io", "ingresses networkpolicies"),
+    ("edit", READ, "", "services/proxy"),
+    ("edit", WRITE, "", "services/proxy"),
     ("edit", READ, "coordination.k8s.io", "leases"),
     ("edit", WRITE, "coordination.k8s.io", "leases"),
     ("admin", READ, super::rbac::GROUP, "rolebindings roles"),

@@ -5,13 +5,16 @@ mod config_map;
 mod controller_revision;
 mod daemon_set;
 mod deployment;
+mod endpoints;
 mod event;
+mod ingress;
 mod job;
 mod json;
 mod kind;
 mod lease;
 mod metrics;
 mod namespace;
+mod network_policy;
 mod node;
 mod pod;
 mod pod_admission;
@@ -42,6 +45,7 @@ pub use crate::validation::Check;
 fn builtin() -> Vec<Kind> {
     let mut kinds = vec![
         config_map::kind(),
+        endpoints::kind(),
         event::core_kind(),
         namespace::kind(),
         node::kind(),
@@ -57,6 +61,10 @@ fn builtin() -> Vec<Kind> {
         event::kind(),
         job::kind(),
         lease::kind(),
+        endpoints::slice_kind(),
+        ingress::class_kind(),
+        ingress::kind(),
+        network_policy::kind(),
         runtime_class::kind(),
         token::review_kind(),
     ];

@@ -50,9 +50,7 @@ fn validate(node: &Check, old: Option<&Value>) {
             taint.duplicate();
         }
     }
-    for range in spec.at("podCIDRs").items().filter(|range| range.text().parse::<ipnet::IpNet>().is_err()) {
-        range.invalid("must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)");
-    }
+    spec.at("podCIDRs").items().for_each(|range| range.follows(crate::validation::cidr));
     for name in ["podCIDRs", "providerID"] {
         spec.at(name).unchanged(old.and_then(|old| old["spec"].get(name)));
     }

@@ -1,7 +1,7 @@
 //! Service: one address, and perhaps a port on every node, in front of some pods.
 
 use std::collections::HashSet;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 use skiff_model::{Timestamp, names};
@@ -31,9 +31,7 @@ pub fn kind() -> Kind {
             defaults,
             prepare,
             validate,
-            warnings: |_| {
-                vec!["spec: not supported by skiff: a Service gets its address, but no traffic is forwarded".into()]
-            },
+            warnings,
             slots,
             put_creates: true,
             deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
@@ -88,6 +86,11 @@ const CONDITIONAL: [(&str, Condition); 9] = [
 ];
 
 fn defaults(service: &mut Value) {
+    for balancer in
+        items_mut(&mut service["status"]["loadBalancer"], "ingress").iter_mut().filter(|it| it.get("ip").is_some())
+    {
+        fill(balancer, "ipMode", "VIP");
+    }
     let spec = &mut service["spec"];
     for port in items_mut(spec, "ports").iter_mut().filter(|port| port["targetPort"] == 0 || port["targetPort"] == "") {
         port["targetPort"] = port["port"].clone();
@@ -236,22 +239,26 @@ fn validate_addresses(spec: &Check, old: Option<&Value>) {
     if spec.at("ipFamilyPolicy").text() == "RequireDualStack" {
         spec.at("ipFamilyPolicy").invalid("this cluster is not configured for dual-stack services");
     }
-    for address in spec.at("externalIPs").items() {
-        if !address
-            .text()
-            .parse::<IpAddr>()
-            .is_ok_and(|ip| !ip.is_loopback() && !ip.is_unspecified() && !ip.is_multicast())
-        {
-            address.invalid("must be a valid IP address, and not unspecified, loopback or multicast");
-        }
-    }
+    spec.at("externalIPs").items().for_each(|address| address.required().follows(validation::reachable_address));
+    spec.at("loadBalancerSourceRanges")
+        .items()
+        .for_each(|range| range.required().follows(|text| validation::cidr(text.trim())));
+}
+
+fn warnings(service: &Value) -> Vec<String> {
+    let asked =
+        ["loadBalancerIP", "trafficDistribution"].into_iter().filter(|field| service["spec"].get(field).is_some());
+    asked.map(|field| format!("spec.{field}: not supported by skiff: it has no effect")).collect()
+}
+
+/// Where a Service or an Ingress is reached from outside.
+pub fn balancers(object: &Value) -> impl Iterator<Item = &str> {
+    items(&object["status"]["loadBalancer"]["ingress"]).iter().map(|it| text(it.get("ip").unwrap_or(&it["hostname"])))
 }
 
 fn external_addresses(service: &Value, _: Timestamp) -> Value {
     let spec = &service["spec"];
-    let balancers =
-        items(&service["status"]["loadBalancer"]["ingress"]).iter().map(|it| it.get("ip").unwrap_or(&it["hostname"]));
-    let all = balancers.chain(items(&spec["externalIPs"])).map(text).collect::<Vec<_>>().join(",");
+    let all = balancers(service).chain(items(&spec["externalIPs"]).iter().map(text)).collect::<Vec<_>>().join(",");
     match text(&spec["type"]) {
         "ExternalName" => spec["externalName"].clone(),
         "LoadBalancer" if all.is_empty() => "<pending>".into(),

@@ -120,7 +120,7 @@ pub fn labels_cell(labels: &Value) -> Value {
     selector_cell(json!({"matchLabels": labels.as_object().cloned().unwrap_or_default()}))
 }
 
-fn selector_cell(selector: Value) -> Value {
+pub fn selector_cell(selector: Value) -> Value {
     or_none(serde_json::from_value::<LabelSelector>(selector).unwrap_or_default().to_string())
 }
 

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};
+use skiff_model::endpoints::{SERVICE_LABEL, SKIP_MIRROR_LABEL};
 
 use super::Call;
 use super::edit::Edit;
@@ -11,7 +12,7 @@ use crate::kinds::SYSTEM_NAMESPACES;
 use crate::request::{Query, Target};
 use crate::status::{Result, Status};
 
-pub async fn bootstrap(server: &ApiServer) -> Result<()> {
+pub async fn bootstrap(server: &ApiServer, advertised: Option<std::net::SocketAddrV4>) -> Result<()> {
     let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, ("", "namespaces"), name, json!({})));
     let roles = standard_roles::all().into_iter();
     let roles = roles.map(|(name, rules)| apply(server, (rbac::GROUP, "clusterroles"), name, json!({"rules": rules})));
@@ -27,7 +28,16 @@ pub async fn bootstrap(server: &ApiServer) -> Result<()> {
         "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {"clusterIP": address, "ports": [port]},
     });
-    apply(server, ("", "services"), "kubernetes", service).await
+    let mut writes = vec![apply(server, ("", "services"), "kubernetes", service)];
+    if let Some(advertised) = advertised {
+        let ports = json!([{"name": "https", "port": advertised.port()}]);
+        let endpoints = json!({"metadata": {"labels": {SKIP_MIRROR_LABEL: "true"}}, "subsets": [{"addresses": [{"ip": advertised.ip()}], "ports": ports}]});
+        let slice = json!({"metadata": {"labels": {SERVICE_LABEL: "kubernetes"}}, "addressType": "IPv4", "ports": ports,
+            "endpoints": [{"addresses": [advertised.ip()], "conditions": {"ready": true}}]});
+        writes.push(apply(server, ("", "endpoints"), "kubernetes", endpoints));
+        writes.push(apply(server, ("discovery.k8s.io", "endpointslices"), "kubernetes", slice));
+    }
+    try_join_all(writes).await.map(drop)
 }
 
 /// An apply keeps what users have added, and writes nothing if all is in place.

@@ -7,6 +7,8 @@ mod placement;
 mod pod_spec;
 mod volume;
 
+use std::net::IpAddr;
+
 pub use check::{Check, Problem};
 pub use container::{amounts, port_name};
 pub use metadata::{annotations, finalizers, label_selector, labels, metadata};
@@ -30,9 +32,13 @@ pub fn choices(object: &Check, schema: &Struct) {
     }
 }
 
-/// Every number at the top of a status counts something.
+/// Every number at the top of a status counts something, and its addresses end up in rules.
 pub fn status(status: &Check) {
     status.value.as_object().into_iter().flatten().for_each(|(name, _)| status.at(name).non_negative());
+    let balancer = status.at("loadBalancer");
+    for list in [status.at("podIPs"), balancer.at("ingress")] {
+        list.items().for_each(|item| item.at("ip").follows(pod_spec::address));
+    }
 }
 
 /// Checks a `maxSurge` or `maxUnavailable`, and returns its number, be that of pods or a percentage.
@@ -60,6 +66,26 @@ pub fn config_key(key: &str) -> Vec<String> {
     ])
 }
 
+/// An address to send other people's traffic to. The loopback of whoever forwards it must never be one.
+pub fn reachable_address(text: &str) -> Vec<String> {
+    let Ok(address) = text.parse::<IpAddr>().map(|address| address.to_canonical()) else {
+        return broken([(false, "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)")]);
+    };
+    let is_link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    broken([
+        (!address.is_unspecified() && !address.is_multicast(), "may not be unspecified or multicast"),
+        (!address.is_loopback(), "may not be in the loopback range (127.0.0.0/8, ::1/128)"),
+        (!is_link_local, "may not be in the link-local range (169.254.0.0/16, fe80::/10)"),
+    ])
+}
+
+pub fn cidr(text: &str) -> Vec<String> {
+    broken([(text.parse::<ipnet::IpNet>().is_ok(), "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)")])
+}
+
 /// The loosest rule for a name.
 pub fn path_segment(name: &str) -> Vec<String> {
     broken([
@@ -69,6 +95,6 @@ pub fn path_segment(name: &str) -> Vec<String> {
 }
 
 /// The rules that do not hold.
-fn broken<const N: usize>(rules: [(bool, &str); N]) -> Vec<String> {
+pub fn broken<const N: usize>(rules: [(bool, &str); N]) -> Vec<String> {
     rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.into()).collect()
 }

@@ -97,7 +97,7 @@ fn network(spec: &Check) {
     }
 }
 
-fn address(text: &str) -> Vec<String> {
+pub fn address(text: &str) -> Vec<String> {
     broken([(
         text.parse::<std::net::IpAddr>().is_ok(),
         "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)",

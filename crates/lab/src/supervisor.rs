@@ -70,6 +70,9 @@ impl Supervisor {
             listeners.push(hub.listen((self.settings.subnets().api_service(), 443).into())?);
         }
 
+        let balancers =
+            hub.as_ref().map(|_| format!("--load-balancer-addresses={}", self.settings.subnets().load_balancers()));
+        let for_controllers: Vec<_> = ["--root-ca", "pki/ca.crt"].into_iter().chain(balancers.as_deref()).collect();
         let mut duties: Vec<LocalBoxFuture<Infallible>> = vec![self.apiserver(&listeners).boxed_local()];
         if let Some(hub) = &hub {
             let mut survivors = processes::find(&self.id, User::current().uid)?;
@@ -83,7 +86,7 @@ impl Supervisor {
             duties.extend(self.settings.each_node().map(|node| self.simulated_node(node).boxed_local()));
         }
         duties.push(self.control_loops("scheduler", &[]).boxed_local());
-        duties.push(self.control_loops("controller-manager", &["--root-ca", "pki/ca.crt"]).boxed_local());
+        duties.push(self.control_loops("controller-manager", &for_controllers).boxed_local());
         Ok(select_all(duties).await.0)
     }
 
@@ -95,6 +98,9 @@ impl Supervisor {
             let mut command = self.skiff(&role)?;
             command.args(["--data-dir", "store", "--pki-dir", "pki"]);
             command.args(self.settings.subnets.map(|subnets| format!("--service-addresses={}", subnets.services())));
+            command.args(
+                self.settings.has_real_nodes().then(|| format!("--advertise={}", self.settings.server_for_nodes())),
+            );
             command.fd_mappings(listeners.iter().zip(3..).map(inherit).collect::<Result<_>>()?)?;
             Ok(command.env("LISTEN_FDS", listeners.len().to_string()).env_remove("LISTEN_PID").spawn()?)
         })

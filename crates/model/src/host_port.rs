@@ -1,22 +1,18 @@
 //! A port of its node that a pod takes for itself.
 
-use serde::Deserialize;
+use crate::service::Protocol;
 
-/// Read from an entry of a container's `ports`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
-    /// Zero if the entry asks for none.
-    #[serde(rename = "hostPort")]
     pub number: u16,
-    protocol: String,
-    #[serde(rename = "hostIP")]
-    address: String,
+    pub protocol: Protocol,
+    /// Empty for every address of the node.
+    pub address: String,
 }
 
 impl HostPort {
     pub fn clashes_with(&self, other: &Self) -> bool {
-        (self.number, &self.protocol) == (other.number, &other.protocol)
+        (self.number, self.protocol) == (other.number, other.protocol)
             && Self::addresses_overlap(&self.address, &other.address)
     }
 

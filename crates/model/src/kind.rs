@@ -17,10 +17,15 @@ impl Kind {
     pub const CONTROLLER_REVISION: Self = Self::namespaced("apps/v1", "ControllerRevision", "controllerrevisions");
     pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
     pub const DEPLOYMENT: Self = Self::namespaced("apps/v1", "Deployment", "deployments");
+    pub const ENDPOINTS: Self = Self::namespaced("v1", "Endpoints", "endpoints");
+    pub const ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
     pub const EVENT: Self = Self::namespaced("v1", "Event", "events");
+    pub const INGRESS: Self = Self::namespaced("networking.k8s.io/v1", "Ingress", "ingresses");
+    pub const INGRESS_CLASS: Self = Self::cluster_wide("networking.k8s.io/v1", "IngressClass", "ingressclasses");
     pub const JOB: Self = Self::namespaced("batch/v1", "Job", "jobs");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "Lease", "leases");
     pub const NAMESPACE: Self = Self::cluster_wide("v1", "Namespace", "namespaces");
+    pub const NETWORK_POLICY: Self = Self::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
     pub const NODE: Self = Self::cluster_wide("v1", "Node", "nodes");
     pub const POD: Self = Self::namespaced("v1", "Pod", "pods");
     pub const REPLICA_SET: Self = Self::namespaced("apps/v1", "ReplicaSet", "replicasets");

@@ -2,6 +2,7 @@
 
 mod clock;
 mod condition;
+pub mod endpoints;
 mod field_path;
 mod host_port;
 mod kind;
@@ -14,6 +15,7 @@ mod quantity;
 mod random;
 mod resources;
 mod selector;
+pub mod service;
 pub mod support;
 mod view;
 
@@ -26,7 +28,7 @@ pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};
 pub use node::{Node, NodeSpec, NodeStatus};
 pub use placement::{Effect, Placement, Taint, Toleration};
-pub use pod::{Phase, Pod, PodSpec, PodStatus};
+pub use pod::{NamedPort, Phase, Pod, PodSpec, PodStatus};
 pub use quantity::{Quantity, QuantityError};
 pub use random::Random;
 pub use resources::Resources;

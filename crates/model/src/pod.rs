@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::placement::Affinity;
+use crate::service::{Port, Protocol};
 use crate::{Conditions, HostPort, Kind, Labels, Meta, Placement, Resources, Toleration, after, object};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,6 +52,17 @@ impl Pod {
         self.available_at(min_ready_seconds).is_some_and(|time| time <= now)
     }
 
+    /// The number behind a port that a Service or a policy may give by name.
+    pub fn port(&self, port: &Port, protocol: Protocol) -> Option<u16> {
+        match port {
+            Port::Number(number) => Some(*number),
+            Port::Name(name) => {
+                let mut ports = self.spec.named_ports.iter();
+                ports.find(|port| port.name == *name && port.protocol == protocol).map(|port| port.container_port)
+            }
+        }
+    }
+
     pub fn restarts(&self) -> usize {
         self.status.container_statuses.iter().map(|container| container.restart_count.max(0) as usize).sum()
     }
@@ -72,6 +84,28 @@ pub struct PodSpec {
     /// None for the default scheduler.
     pub scheduler_name: Option<String>,
     pub has_scheduling_gates: bool,
+    pub hostname: Option<String>,
+    pub subdomain: Option<String>,
+    pub host_network: bool,
+    pub named_ports: Box<[ContainerPort]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerPort {
+    pub name: String,
+    pub container_port: u16,
+    pub protocol: Protocol,
+    host_port: u16,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+}
+
+impl ContainerPort {
+    fn on_host(&self) -> Option<HostPort> {
+        let (number, protocol) = (self.host_port, self.protocol);
+        (number != 0).then(|| HostPort { number, protocol, address: self.host_ip.clone() })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -86,6 +120,9 @@ struct WrittenSpec {
     overhead: Resources,
     scheduler_name: Option<String>,
     scheduling_gates: Vec<serde::de::IgnoredAny>,
+    hostname: Option<String>,
+    subdomain: Option<String>,
+    host_network: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,7 +130,7 @@ struct WrittenSpec {
 struct Container {
     resources: Requirements,
     restart_policy: Option<String>,
-    ports: Vec<HostPort>,
+    ports: Vec<ContainerPort>,
 }
 
 #[derive(Default, Deserialize)]
@@ -104,7 +141,9 @@ struct Requirements {
 
 impl From<WrittenSpec> for PodSpec {
     fn from(spec: WrittenSpec) -> Self {
-        let (requests, host_ports) = (spec.peak_requests(), spec.host_ports());
+        let requests = spec.peak_requests();
+        let host_ports = spec.ports().filter_map(ContainerPort::on_host).collect();
+        let named_ports = spec.ports().filter(|port| !port.name.is_empty()).cloned().collect();
         let WrittenSpec { node_selector, tolerations, .. } = spec;
         Self {
             requests,
@@ -113,6 +152,10 @@ impl From<WrittenSpec> for PodSpec {
             placement: Placement { node_selector, required_terms: spec.affinity.required_terms(), tolerations },
             scheduler_name: spec.scheduler_name.filter(|name| name != "default-scheduler"),
             has_scheduling_gates: !spec.scheduling_gates.is_empty(),
+            hostname: spec.hostname,
+            subdomain: spec.subdomain,
+            host_network: spec.host_network,
+            named_ports,
         }
     }
 }
@@ -134,9 +177,10 @@ impl WrittenSpec {
         peak
     }
 
-    fn host_ports(&self) -> Vec<HostPort> {
+    /// The ports of the containers that last.
+    fn ports(&self) -> impl Iterator<Item = &ContainerPort> {
         let sidecars = self.init_containers.iter().filter(|it| it.restart_policy.as_deref() == Some("Always"));
-        sidecars.chain(&self.containers).flat_map(|it| &it.ports).filter(|port| port.number != 0).cloned().collect()
+        sidecars.chain(&self.containers).flat_map(|it| &it.ports)
     }
 }
 
@@ -149,6 +193,8 @@ pub struct PodStatus {
     pub conditions: Conditions,
     #[serde(skip_serializing)]
     pub container_statuses: Vec<ContainerStatus>,
+    #[serde(skip_serializing, rename = "podIP")]
+    pub pod_ip: Option<std::net::IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

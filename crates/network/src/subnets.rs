@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 /// |---|---|
 /// | 0 | the hub's bridge: the hub is `.1`, and node N is `.(10 + N)` |
 /// | N | the pods of node N |
+/// | 208 to 223 | load balancers |
 /// | 224 to 239 | Services |
 /// | 254 | the uplink |
 /// | 255 | the link between the hub and the host |
@@ -60,6 +61,10 @@ impl Subnets {
 
     pub fn services(self) -> Ipv4Net {
         Ipv4Net::new_assert(self.address(224, 0).addr(), 20)
+    }
+
+    pub fn load_balancers(self) -> Ipv4Net {
+        Ipv4Net::new_assert(self.address(208, 0).addr(), 20)
     }
 
     /// The address of the Service `kubernetes`.

@@ -31,6 +31,7 @@ const DEPENDENT: &[&str] = &[
     "JobSpec.completions",
     "JobSpec.parallelism",
     "JobSpec.podReplacementPolicy",
+    "NetworkPolicySpec.policyTypes",
     "NodeSpec.taints",
     "ServiceSpec.internalTrafficPolicy",
     "Volume.emptyDir",

@@ -1,6 +1,8 @@
 //! The descriptions of built-in types and fields, which come from k8s-openapi.
 
-use k8s_openapi::api::{apps, authentication, autoscaling, batch, coordination, core, events, node, rbac};
+use k8s_openapi::api::{
+    apps, authentication, autoscaling, batch, coordination, core, discovery, events, networking, node, rbac,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta;
 use schemars::SchemaGenerator;
 use serde_json::Value;
@@ -31,6 +33,7 @@ impl Descriptions {
             coordination::v1::Lease,
             core::v1::Binding,
             core::v1::ConfigMap,
+            core::v1::Endpoints,
             core::v1::Event,
             core::v1::Namespace,
             core::v1::Node,
@@ -39,9 +42,13 @@ impl Descriptions {
             core::v1::Secret,
             core::v1::Service,
             core::v1::ServiceAccount,
+            discovery::v1::EndpointSlice,
             events::v1::Event,
             meta::v1::DeleteOptions,
             meta::v1::Status,
+            networking::v1::Ingress,
+            networking::v1::IngressClass,
+            networking::v1::NetworkPolicy,
             node::v1::RuntimeClass,
             rbac::v1::ClusterRole,
             rbac::v1::ClusterRoleBinding,
