@@ -42,6 +42,6 @@ need_rust() {
 }
 
 need cc:build-essential make:build-essential protoc:protobuf-compiler curl:curl /etc/ssl/certs/ca-certificates.crt:ca-certificates \
-  containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins pasta:passt nft:nftables \
+  containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins pasta:passt nft:nftables conntrack:conntrack \
   /usr/share/doc/busybox-static:busybox-static
 need_rust

@@ -30,7 +30,8 @@ pub struct Action<'a> {
 /// Administrators, and the cluster's own components.
 pub fn may_do_anything(who: &Identity) -> bool {
     who.groups.iter().any(|group| group == "system:masters" || group == "system:nodes")
-        || [Identity::apiserver(), Identity::scheduler(), Identity::controller_manager()].contains(who)
+        || [Identity::apiserver(), Identity::scheduler(), Identity::controller_manager(), Identity::gateway()]
+            .contains(who)
 }
 
 pub fn allows(server: &ApiServer, who: &Identity, action: Action) -> bool {

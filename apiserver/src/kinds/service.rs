@@ -15,7 +15,7 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["svc".into()],
         categories: vec!["all".into()],
-        subresources: vec![Subresource::Status],
+        subresources: vec![Subresource::Proxy, Subresource::Status],
         columns: vec![
             Column::name(),
             Column::field("Type", "/spec/type", ""),
@@ -248,7 +248,10 @@ fn validate_addresses(spec: &Check, old: Option<&Value>) {
 fn warnings(service: &Value) -> Vec<String> {
     let asked =
         ["loadBalancerIP", "trafficDistribution"].into_iter().filter(|field| service["spec"].get(field).is_some());
-    asked.map(|field| format!("spec.{field}: not supported by skiff: it has no effect")).collect()
+    let unanswered = has_health_check(&service["spec"]).then(|| {
+        "spec.healthCheckNodePort: not supported by skiff: nothing answers there, and its own load balancer needs no check".into()
+    });
+    asked.map(|field| format!("spec.{field}: not supported by skiff: it has no effect")).chain(unanswered).collect()
 }
 
 /// Where a Service or an Ingress is reached from outside.

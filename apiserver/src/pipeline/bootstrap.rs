@@ -34,6 +34,10 @@ pub async fn bootstrap(server: &ApiServer, advertised: Option<std::net::SocketAd
         let endpoints = json!({"metadata": {"labels": {SKIP_MIRROR_LABEL: "true"}}, "subsets": [{"addresses": [{"ip": advertised.ip()}], "ports": ports}]});
         let slice = json!({"metadata": {"labels": {SERVICE_LABEL: "kubernetes"}}, "addressType": "IPv4", "ports": ports,
             "endpoints": [{"addresses": [advertised.ip()], "conditions": {"ready": true}}]});
+        // The gateway answers at this address. Programs that take a resolver by name know it by this one.
+        let ports = json!([{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "dns-tcp", "port": 53}]);
+        let dns = json!({"metadata": {"labels": {"k8s-app": "kube-dns"}}, "spec": {"clusterIP": server.service_addresses.hosts().nth(9), "ports": ports}});
+        writes.push(apply(server, ("", "services"), "kube-dns", dns));
         writes.push(apply(server, ("", "endpoints"), "kubernetes", endpoints));
         writes.push(apply(server, ("discovery.k8s.io", "endpointslices"), "kubernetes", slice));
     }
@@ -52,7 +56,7 @@ async fn apply(server: &ApiServer, resource: (&str, &str), name: &str, mut objec
 fn call<'a>(server: &'a ApiServer, (group, plural): (&str, &str), name: &str) -> Result<Call<'a>> {
     let kind = server.kinds.snapshot().find(group, "v1", plural).cloned().ok_or_else(Status::no_such_path)?;
     let target = Target {
-        namespace: kind.namespaced.then(|| "default".into()),
+        namespace: kind.namespaced.then(|| if name == "kube-dns" { "kube-system" } else { "default" }.into()),
         kind,
         name: Some(name.into()),
         subresource: None,

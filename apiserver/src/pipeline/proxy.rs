@@ -1,4 +1,4 @@
-//! The subresource `proxy`: any request, passed on to a port of a pod or a node.
+//! The subresource `proxy`: any request, passed on to a port of a pod, a Service or a node.
 
 mod links;
 
@@ -9,6 +9,9 @@ use axum::response::{IntoResponse, Response};
 use http::header::{ACCEPT_ENCODING, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 use serde_json::Value;
+use skiff_model::endpoints::{Endpoint, EndpointSlice};
+use skiff_model::service::{Service, ServicePort};
+use skiff_store::Selection;
 
 use self::links::Links;
 use super::Call;
@@ -32,6 +35,7 @@ impl Call<'_> {
         let object = kind.load(&*stored.ok_or_else(|| Status::not_found(kind, wanted.name))?);
         let destination = match kind.plural.as_str() {
             "nodes" => port_of_node(&object, &wanted)?,
+            "services" => self.endpoint_of(object, &wanted)?,
             _ => self.port_of_pod(&object, &wanted)?,
         };
 
@@ -49,6 +53,44 @@ impl Call<'_> {
         request.headers_mut().remove(ACCEPT_ENCODING);
         let response = self.server.forward(destination, request).await?;
         Ok(Links { prefix: prefix.into(), host: destination.address.to_string() }.lead_back(response))
+    }
+
+    /// Only a pod at its own address will do: whoever writes endpoints must not gain what only this host can reach.
+    fn endpoint_of(&self, service: Value, wanted: &Wanted) -> Result<Destination> {
+        let Service { metadata, spec, .. } = serde_json::from_value(service).map_err(Status::internal)?;
+        let is_meant = |port: &&ServicePort| {
+            wanted.port.unwrap_or_default() == port.name || wanted.port == Some(&port.port.to_string())
+        };
+        let port = spec
+            .ports
+            .iter()
+            .find(is_meant)
+            .or(spec.ports.first().filter(|_| wanted.port.is_none() && spec.ports.len() == 1));
+        let port = port.ok_or_else(|| {
+            Status::unavailable(format!(
+                "no service port {} found for service {:?}",
+                wanted.port.unwrap_or_default(),
+                wanted.name
+            ))
+        })?;
+
+        let (collection, labels) = ("endpointslices.discovery.k8s.io".into(), EndpointSlice::of(wanted.name));
+        let selection =
+            Selection { collection, namespace: Some(metadata.namespace.clone()), labels, fields: Vec::new() };
+        let stored = self.server.store.list(&selection, None, None)?.objects;
+        let slices: Vec<_> = stored.iter().filter_map(|slice| serde_json::from_slice(&slice.json).ok()).collect();
+        let is_pod = |endpoint: &Endpoint| {
+            let pod = endpoint
+                .target_ref
+                .as_ref()
+                .and_then(|pod| self.server.look_up("pods", &metadata.namespace, &pod.name));
+            pod.is_some_and(|pod| endpoint.addresses.first().is_some_and(|address| pod["status"]["podIP"] == *address))
+        };
+        let targets = EndpointSlice::targets(&slices, port, is_pod);
+        let turn = (self.server.random.u64() as usize).checked_rem(targets.len());
+        let turn =
+            turn.ok_or_else(|| Status::unavailable(format!("no endpoints available for service {:?}", wanted.name)))?;
+        Ok(Destination { address: targets[turn].into(), peer: wanted.peer })
     }
 
     fn port_of_pod(&self, pod: &Value, wanted: &Wanted) -> Result<Destination> {

@@ -62,9 +62,9 @@ impl Runtime {
 
     /// Starts a loop over the keys of `queue`. Its first pass waits until every cache made so far is filled.
     pub fn start<L: Loop<Local>, Local: LocalAction<L>>(&self, queue: Queue<L::Key>, control_loop: L) {
-        let (runtime, watches) = (self.clone(), self.watches(|_| true));
+        let (runtime, filled) = (self.clone(), self.all_filled());
         self.spawn(async move {
-            join_all(watches.iter().map(|watch| watch.filled())).await;
+            filled.await;
             pass::drive(runtime, queue, control_loop).await;
         });
     }
@@ -81,6 +81,12 @@ impl Runtime {
 
     pub async fn filled(&self, kind: &Kind) {
         join_all(self.watches(|watched| watched == kind).iter().map(|watch| watch.filled())).await;
+    }
+
+    /// Waits until every cache made so far is filled.
+    pub fn all_filled(&self) -> impl Future<Output = ()> + use<> {
+        let watches = self.watches(|_| true);
+        async move { drop(join_all(watches.iter().map(|watch| watch.filled())).await) }
     }
 
     /// Runs `task` beside the loops, and stops it with them.
@@ -130,6 +136,11 @@ impl Runtime {
     /// Waits until every cache shows all changes up to `revision`.
     pub async fn catch_up(&self, revision: Revision) {
         join_all(self.watches(|_| true).iter().map(|watch| watch.reach(Receipt { revision, changed: false }))).await;
+    }
+
+    /// Waits until the caches of one kind show all changes up to `revision`.
+    pub async fn catch_up_on<T: Object>(&self, _: &Cache<T>, revision: Revision) {
+        self.reach(&T::KIND, Receipt { revision, changed: false }).await;
     }
 
     pub(crate) async fn reach(&self, kind: &Kind, receipt: Receipt) {

@@ -8,9 +8,15 @@ use rustix::fs::Access;
 use skiff_network::cni;
 
 /// Each program with its Debian package.
-const FOR_NODES: [(&str, &str); 4] =
-    [("containerd", "containerd"), ("containerd-shim-runc-v2", "containerd"), ("ctr", "containerd"), ("runc", "runc")];
-const FOR_UPLINK: [(&str, &str); 2] = [("pasta", "passt"), ("nft", "nftables")];
+const FOR_NODES: [(&str, &str); 6] = [
+    ("nft", "nftables"),
+    ("conntrack", "conntrack"),
+    ("containerd", "containerd"),
+    ("containerd-shim-runc-v2", "containerd"),
+    ("ctr", "containerd"),
+    ("runc", "runc"),
+];
+const FOR_UPLINK: [(&str, &str); 1] = [("pasta", "passt")];
 const CNI_FOLDERS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
 /// What is not installed, each thing with its package.

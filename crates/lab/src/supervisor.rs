@@ -81,6 +81,7 @@ impl Supervisor {
                 let survivor = survivors.extract_if(.., |process| process.role == init).next();
                 duties.push(self.real_node(hub, node, survivor).boxed_local());
             }
+            duties.push(self.gateway(hub).boxed_local());
             duties.extend(self.settings.uplink.then(|| self.uplink(hub).boxed_local()));
         } else {
             duties.extend(self.settings.each_node().map(|node| self.simulated_node(node).boxed_local()));

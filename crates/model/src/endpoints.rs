@@ -1,10 +1,11 @@
 //! EndpointSlices: the addresses behind a Service, in pieces, so that one pod's change is a small write.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::service::Protocol;
+use crate::service::{Protocol, ServicePort};
 use crate::{Key, Kind, LabelSelector, Meta, Operator, Requirement, object};
 
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
@@ -32,6 +33,27 @@ impl EndpointSlice {
         [Requirement { key: SERVICE_LABEL.into(), operator: Operator::In, values: vec![service.into()] }]
             .into_iter()
             .collect()
+    }
+
+    /// Where connections to a Service's port go: to those of the `eligible` that are ready or, if there are none, to those
+    /// that are on their way out but still answer.
+    pub fn targets(
+        slices: &[Arc<Self>],
+        port: &ServicePort,
+        eligible: impl Fn(&Endpoint) -> bool,
+    ) -> Vec<SocketAddrV4> {
+        let those = |is_usable: fn(&Endpoint) -> bool| {
+            let numbered = slices.iter().filter_map(|slice| Some((slice, slice.port(&port.name, port.protocol)?)));
+            let all =
+                numbered.flat_map(|(slice, number)| slice.endpoints.iter().map(move |endpoint| (endpoint, number)));
+            let usable = all.filter(|(endpoint, _)| is_usable(endpoint) && eligible(endpoint));
+            usable
+                .filter_map(|(endpoint, number)| Some(SocketAddrV4::new(endpoint.address()?, number)))
+                .collect::<Vec<_>>()
+        };
+        Some(those(Endpoint::is_ready))
+            .filter(|ready| !ready.is_empty())
+            .unwrap_or_else(|| those(Endpoint::is_draining))
     }
 
     /// The number, on these endpoints, of the Service's port with this name.

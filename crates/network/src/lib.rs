@@ -1,8 +1,11 @@
-//! A cluster's network: who has which address, the links and routes between them, and how pods are wired.
+//! A cluster's network: who has which address, the links between them, and the rules for Services and policies.
 
 pub mod cni;
 pub mod host_ports;
 mod netlink;
+mod nft;
+pub mod policy;
+pub mod services;
 mod subnets;
 
 pub use netlink::{Error, Netlink};

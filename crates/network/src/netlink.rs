@@ -84,6 +84,14 @@ impl Netlink {
         request.execute().await.map_err(failed(format!("route {destination} through {gateway}")))
     }
 
+    /// Answers "unreachable" for all of `destination` that no narrower route leads to.
+    pub async fn refuse(&self, destination: Ipv4Net) -> Result<()> {
+        let route =
+            RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(destination.network(), destination.prefix_len());
+        let request = self.0.route().add(route.kind(rtnetlink::packet_route::route::RouteType::Unreachable).build());
+        request.execute().await.map_err(failed(format!("refuse {destination}")))
+    }
+
     /// Where the routes of all tables lead.
     pub async fn destinations(&self) -> Result<Vec<Ipv4Net>> {
         let routes = self.0.route().get(RouteMessageBuilder::<Ipv4Addr>::new().build()).execute();

@@ -72,6 +72,16 @@ impl Subnets {
         self.address(224, 1).addr()
     }
 
+    /// The address of the Service `kube-dns`.
+    pub fn dns(self) -> Ipv4Addr {
+        self.address(224, 10).addr()
+    }
+
+    /// No load balancer gets it, as it corresponds to the Service `kubernetes`.
+    pub fn ingress(self) -> Ipv4Addr {
+        self.address(208, 1).addr()
+    }
+
     pub fn uplink_gateway(self) -> Ipv4Net {
         self.address(254, 1)
     }

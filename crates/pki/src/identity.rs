@@ -35,6 +35,10 @@ impl Identity {
         Self { name: "system:kube-controller-manager".into(), groups: vec![] }
     }
 
+    pub fn gateway() -> Self {
+        Self { name: "system:gateway".into(), groups: vec![] }
+    }
+
     pub fn node(name: &str) -> Self {
         Self { name: format!("system:node:{name}"), groups: vec!["system:nodes".into()] }
     }

@@ -26,10 +26,19 @@ pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for T {}
 
 /// Gives the answer to pass back. If it switches protocols, the two connections are joined in the background.
-pub async fn forward(mut request: Request<Body>, socket: impl Socket) -> hyper::Result<Response<Body>> {
+pub async fn forward(request: Request<Body>, socket: impl Socket) -> hyper::Result<Response<Body>> {
+    relay(request, async |request| send(request, socket).await).await
+}
+
+/// [`forward`], by any means of sending.
+pub async fn relay<E>(
+    mut request: Request<Body>,
+    send: impl AsyncFnOnce(Request<Body>) -> Result<Response<Body>, E>,
+) -> Result<Response<Body>, E> {
     let client = hyper::upgrade::on(&mut request);
     drop_hop_by_hop(request.headers_mut());
-    let mut response = send(request, socket).await?;
+    let mut response = send(request).await?;
+    *response.version_mut() = Version::HTTP_11;
     drop_hop_by_hop(response.headers_mut());
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let server = hyper::upgrade::on(&mut response);

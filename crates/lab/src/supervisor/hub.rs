@@ -39,7 +39,11 @@ impl Hub {
             }
             become_router()
         })?;
-        links.configure("lo", subnets.api_service().into()).await?;
+        for address in [subnets.api_service(), subnets.dns(), subnets.ingress()] {
+            links.configure("lo", address.into()).await?;
+        }
+        // Or what is sent to an address that nobody has would leave by the uplink.
+        links.refuse(subnets.all()).await?;
         links.add_bridge(BRIDGE, subnets.hub()).await?;
 
         let host = Netlink::open()?;
@@ -103,6 +107,19 @@ fn set(setting: &str, value: &str) -> Result<()> {
 }
 
 impl Supervisor {
+    pub(super) async fn gateway(&self, hub: &Hub) -> Infallible {
+        let (role, subnets) = (Role::new(None, "gateway"), hub.subnets);
+        keep_running(&role, || {
+            let mut gateway = self.skiff(&role)?;
+            gateway.args(["--kubeconfig", "pki/gateway.kubeconfig", "--pki-dir", "pki"]);
+            gateway
+                .args([format!("--cluster-dns={}", subnets.dns()), format!("--ingress-address={}", subnets.ingress())]);
+            gateway.args(self.settings.uplink.then(|| format!("--upstream-dns={}:53", subnets.hub().addr())));
+            in_network_of(&hub.namespace, || Ok(gateway.spawn()?))
+        })
+        .await
+    }
+
     /// pasta turns the hub's packets into ordinary sockets of the host, so the host's firewall needs no rule.
     pub(super) async fn uplink(&self, hub: &Hub) -> Infallible {
         let role = Role::new(None, "pasta");

@@ -24,6 +24,7 @@ pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
         }
     }
     if settings.has_real_nodes() {
+        gateway(cluster, settings, &authority)?;
         images::add_built_in(cluster)?;
     }
     Ok(())
@@ -55,6 +56,13 @@ fn control_plane(cluster: &Cluster, settings: &Settings, authority: &Authority) 
         cluster.write(&format!("pki/{name}.kubeconfig"), text.as_bytes(), PRIVATE)?;
     }
     Ok(())
+}
+
+fn gateway(cluster: &Cluster, settings: &Settings, authority: &Authority) -> Result<()> {
+    authority.issue_server("ingress", [settings.subnets().ingress()])?.save(&cluster.at("pki"), "ingress")?;
+    let client = authority.issue_client(&Identity::gateway())?;
+    let text = kubeconfig::render("gateway", settings.server_for_nodes(), authority.certificate(), &client)?;
+    cluster.write("pki/gateway.kubeconfig", text.as_bytes(), PRIVATE)
 }
 
 fn agent(cluster: &Cluster, settings: &Settings, authority: &Authority, node: &Node) -> Result<()> {

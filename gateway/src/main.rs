@@ -1,0 +1,7 @@
+//! The gateway as a program of its own.
+
+use clap::Parser;
+
+fn main() -> anyhow::Result<()> {
+    skiff_gateway::main(skiff_gateway::Options::parse())
+}
