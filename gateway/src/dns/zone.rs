@@ -76,7 +76,9 @@ fn find(name: &Name, asked: RecordType, directory: &impl Lookup) -> Found {
             };
         }
         ["cluster", "local"] => Some(vec![start_of_authority().data]),
-        ["dns-version", "cluster", "local"] => TXT::try_new(["1.1.0".as_bytes()].into_iter()).ok().map(|text| vec![RData::TXT(text)]),
+        ["dns-version", "cluster", "local"] => {
+            TXT::try_new(["1.1.0".as_bytes()].into_iter()).ok().map(|text| vec![RData::TXT(text)])
+        }
         ["svc" | "pod", "cluster", "local"] => Some(vec![]),
         [namespace, "svc" | "pod", "cluster", "local"] => directory.has_services(namespace).then(Vec::new),
         [dashed, _, "pod", "cluster", "local"] => {
