@@ -8,6 +8,7 @@ mod disk;
 mod health;
 mod logs;
 mod machine;
+mod network;
 mod node;
 mod pod;
 mod pods;

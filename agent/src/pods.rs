@@ -38,6 +38,7 @@ use skiff_control::{BoxError, Cache, Cause, Loop, Plan, Queue, Reporter};
 use skiff_cri::api::Image;
 use skiff_cri::{Change, PodId, Runtime};
 use skiff_model::{Key, Kind, Timestamp};
+use skiff_network::policy::Policies;
 use tokio::sync::watch;
 
 use self::admission::Arrival;
@@ -68,6 +69,8 @@ pub struct Pods {
     workshop: Workshop,
     library: Arc<Library>,
     statics: Statics,
+    /// `None` if the node has no network.
+    policies: Option<Policies>,
 }
 
 pub struct Observed {
@@ -96,6 +99,7 @@ impl Pods {
         let statics = Statics::start(control, &cache, &queue, &machine);
         let library = Arc::new(Library::new(control, &queue));
         let (exits, pressures, workshop) = Default::default();
+        let policies = crate::network::start(control, &machine);
         let pods = Self {
             cache,
             machine,
@@ -107,6 +111,7 @@ impl Pods {
             workshop,
             library,
             statics,
+            policies,
         };
         // Static pods do not wait for the API server. All others are passed over until it has answered.
         control.start_at_once(pods.queue.clone(), pods.clone());

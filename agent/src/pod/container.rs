@@ -132,7 +132,7 @@ pub struct Port {
     pub host_port: u16,
     #[serde(rename = "hostIP")]
     pub host_ip: String,
-    pub protocol: skiff_network::host_ports::Protocol,
+    pub protocol: skiff_model::service::Protocol,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -60,6 +60,8 @@ pub struct Creation {
     pub pod: PodSandboxConfig,
     pub container: ContainerConfig,
     pub mounts: Mounts,
+    /// The pod's address and revision, if NetworkPolicies must apply to it first.
+    pub guarded: Option<(std::net::Ipv4Addr, skiff_model::Revision)>,
 }
 
 /// What a container is made from, beside its spec.
@@ -106,7 +108,16 @@ pub fn container(pod: &Pod, container: &Container, makings: Makings) -> Result<C
         linux: Some(LinuxContainerConfig { resources: Some(resources), security_context: Some(security) }),
         ..Default::default()
     };
-    Ok(Creation { sandbox: within.id.clone(), pod: sandbox(pod, within.attempt, machine), container: config, mounts })
+    // A static pod must start even with no API server. Policies reach it through its mirror.
+    let own_address = within.address.as_ref().filter(|_| !pod.spec.host_network && !pod.is_static());
+    let guarded = own_address.and_then(|address| Some((address.parse().ok()?, pod.metadata.resource_version)));
+    Ok(Creation {
+        guarded,
+        sandbox: within.id.clone(),
+        pod: sandbox(pod, within.attempt, machine),
+        container: config,
+        mounts,
+    })
 }
 
 /// Out of memory, the kernel kills BestEffort containers first, then Burstable ones that asked for little, and

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use skiff_model::service::Service;
+
 use super::downward;
 use super::history::Sandbox;
-use super::objects::{Objects, Service, Sort};
+use super::objects::{Objects, Sort};
 use crate::Machine;
 use crate::pod::{Container, KeyReference, Origin, Pod};
 
@@ -93,11 +95,10 @@ impl Environment {
 }
 
 /// The variables by which a container finds a Service without DNS.
-fn links(Service { metadata, spec }: &Service) -> Vec<(String, String)> {
-    let address = &spec.cluster_ip;
-    let Some(first) = spec.ports.first().filter(|_| !["", "None"].contains(&address.as_str())) else { return vec![] };
+fn links(service @ Service { metadata, spec, .. }: &Service) -> Vec<(String, String)> {
+    let (Some(address), Some(first)) = (service.address(), spec.ports.first()) else { return vec![] };
     let mut links = vec![
-        ("SERVICE_HOST".into(), address.clone()),
+        ("SERVICE_HOST".into(), address.to_string()),
         ("SERVICE_PORT".into(), first.port.to_string()),
         ("PORT".into(), format!("{}://{address}:{}", first.protocol, first.port)),
     ];
@@ -108,7 +109,7 @@ fn links(Service { metadata, spec }: &Service) -> Vec<(String, String)> {
             (format!("PORT_{number}_{protocol}"), format!("{protocol}://{address}:{number}")),
             (format!("PORT_{number}_{protocol}_PROTO"), protocol.to_string()),
             (format!("PORT_{number}_{protocol}_PORT"), number.to_string()),
-            (format!("PORT_{number}_{protocol}_ADDR"), address.clone()),
+            (format!("PORT_{number}_{protocol}_ADDR"), address.to_string()),
         ]);
     }
     let full_name = |name| format!("{}_{name}", metadata.name).to_uppercase().replace('-', "_");

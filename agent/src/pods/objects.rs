@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de};
 use skiff_control::{Cause, Lookout, Queue, Runtime};
 use skiff_cri::PodId;
+use skiff_model::service::Service;
 use skiff_model::{Key, Kind, Meta, Object, object};
-use skiff_network::host_ports::Protocol;
 
 use crate::pod::Pod;
 
@@ -184,30 +184,6 @@ fn plain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Data, D::Error> {
 fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Data, D::Error> {
     let decode = |text| BASE64_STANDARD.decode(text).map_err(|_| de::Error::custom("a value is not base64"));
     plain(deserializer)?.into_iter().map(|(key, text)| Ok((key, decode(text)?.into()))).collect()
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Service {
-    pub metadata: Meta,
-    pub spec: ServiceSpec,
-}
-object!(Service, Kind::SERVICE);
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ServiceSpec {
-    #[serde(rename = "clusterIP")]
-    pub cluster_ip: String,
-    pub ports: Vec<ServicePort>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ServicePort {
-    pub name: String,
-    pub port: u16,
-    pub protocol: Protocol,
 }
 
 #[derive(Deserialize)]

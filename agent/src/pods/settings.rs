@@ -8,6 +8,9 @@ pub struct Settings {
     /// The name server of pods whose dnsPolicy is ClusterFirst; without it they use the node's
     #[arg(long, value_name = "ADDRESS")]
     pub cluster_dns: Option<IpAddr>,
+    /// The address from which the built-in Ingress controller calls pods
+    #[arg(long, value_name = "ADDRESS")]
+    pub ingress_address: Option<IpAddr>,
     /// The most processes and threads that one pod may have
     #[arg(long, value_name = "COUNT", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(16..=1 << 22))]
     pub pod_pid_limit: u32,

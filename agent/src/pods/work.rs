@@ -126,6 +126,9 @@ impl Task {
                 outcome.map(drop)
             }
             Work::Create(creation) => {
+                if let (Some(policies), Some((address, revision))) = (&pods.policies, creation.guarded) {
+                    Box::pin(policies.cover(&self.id.uid, revision, address)).await;
+                }
                 if let Some(folders) = files::Folders::of(&pods.machine, &self.id.uid) {
                     let creation = creation.clone();
                     let prepare = move || folders.make().and_then(|()| creation.mounts.prepare());

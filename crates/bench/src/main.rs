@@ -2,6 +2,7 @@
 
 mod cluster;
 mod creates;
+mod network;
 mod pod_start;
 mod pods;
 mod process;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 /// skiff's supervisor is counted too, though it is no part of Kubernetes' control plane.
 pub const CONTROL_PLANE: &[&str] =
-    &["etcd", "apiserver", "scheduler", "controllers", "controller-manager", "supervisor"];
+    &["etcd", "apiserver", "scheduler", "controllers", "controller-manager", "supervisor", "gateway"];
 pub const SERVER: &[&str] = &["etcd", "apiserver"];
 pub const NODE_AGENTS: &[&str] = &["agent", "kubelet", "proxy"];
 pub const AGENT: &[&str] = &["agent", "kubelet"];

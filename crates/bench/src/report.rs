@@ -18,10 +18,13 @@ pub enum Row {
     FullAgentCpu,
     Exit,
     Edit,
+    FirstAnswer,
+    FirstAnswerAmongMany,
+    Dns,
 }
 
 /// Each row's title, and by what factor skiff is to be better.
-const ROWS: [(Row, &str, Option<f64>); 14] = [
+const ROWS: [(Row, &str, Option<f64>); 17] = [
     (Row::NodesUp, "up to three Ready nodes (ms)", Some(4.0)),
     (Row::ControlPlaneUp, "up without nodes to a first answer (ms)", Some(20.0)),
     (Row::ControlPlaneMemory, "idle control plane (MB PSS)", Some(10.0)),
@@ -36,6 +39,9 @@ const ROWS: [(Row, &str, Option<f64>); 14] = [
     (Row::FullAgentCpu, "that node's idle agent or kubelet (millicores)", Some(10.0)),
     (Row::Exit, "a container's exit to a watch (ms)", None),
     (Row::Edit, "a ConfigMap's edit to the mounted file (ms)", Some(10.0)),
+    (Row::FirstAnswer, "a Ready pod to an answer through its Service (ms)", Some(5.0)),
+    (Row::FirstAnswerAmongMany, "the same among 2,000 Services, not 20 (ms)", None),
+    (Row::Dns, "DNS questions a second", Some(2.0)),
 ];
 /// A pod start also meets its target within this factor of the bare CRI calls.
 const NEAR_BARE_CRI: f64 = 1.2;
@@ -69,13 +75,21 @@ pub fn table(skiff: &Samples, other: Option<&Samples>) -> String {
     let mut lines = vec![["median (range)", "skiff", "other", "better by", "target"].map(str::to_owned)];
     for (row, title, target) in ROWS.into_iter().filter(|&(row, ..)| skiff.median(row).is_some()) {
         let medians = skiff.median(row).zip(other.and_then(|other| other.median(row)));
-        let factor = medians.map(|(ours, theirs)| if row == Row::Creates { ours / theirs } else { theirs / ours });
+        let factor = medians
+            .map(|(ours, theirs)| if matches!(row, Row::Creates | Row::Dns) { ours / theirs } else { theirs / ours });
         let over_bare = skiff.median(row).zip(skiff.median(Row::BareCri)).map(|(pod, bare)| pod / bare);
         let verdict = match row {
             Row::Exit => {
                 let is_met = skiff.median(row).is_some_and(|time| time < EXIT_MILLISECONDS);
                 Some(format!("under {EXIT_MILLISECONDS}: {}", if is_met { "met" } else { "missed" }))
             }
+            Row::FirstAnswerAmongMany => skiff.median(row).zip(skiff.median(Row::FirstAnswer)).map(|(many, few)| {
+                format!(
+                    "at most 2x the row above (is {:.2}x): {}",
+                    many / few,
+                    if many <= 2.0 * few { "met" } else { "missed" }
+                )
+            }),
             _ => target.map(|target| verdict(target, factor, over_bare.filter(|_| row == Row::PodStart))),
         };
         let cells = [

@@ -10,6 +10,7 @@ use skiff_control::api::{Api, JSON};
 use skiff_model::{Key, Kind, Random};
 
 use crate::cluster::Cluster;
+use crate::network::Network;
 use crate::pods::Pods;
 use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
 use crate::report::{Row, Samples};
@@ -34,7 +35,7 @@ pub struct Work {
     /// How long a cluster rests before it counts as idle. Idle CPU is measured for twice as long
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     rest: u64,
-    /// The image of the pods that run. It must have `sh`, and a `sleep` that takes fractions
+    /// The image of the pods that run. It must have `sh`, `httpd`, and a `sleep` that takes fractions
     #[arg(long, default_value = "skiff.local/hello:1")]
     image: String,
     /// An archive with that image, to load into both clusters
@@ -56,6 +57,8 @@ enum Group {
     Edit,
     /// Many pods on one node: their start, and then the idle agent
     FullNode,
+    /// A Service following its pod, among few Services and among many; and DNS
+    Network,
 }
 
 impl Work {
@@ -70,6 +73,9 @@ pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
     }
     if [Group::Nodes, Group::Pod, Group::Exit, Group::Edit].into_iter().any(|group| work.has(group)) {
         nodes(cluster, work, samples)?;
+    }
+    if work.has(Group::Network) {
+        network(cluster, work, samples)?;
     }
     if work.has(Group::FullNode) {
         full_node(cluster, work, samples)?;
@@ -119,6 +125,20 @@ fn nodes(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
             if work.has(Group::Edit) {
                 samples.add(Row::Edit, reaction::to_edits(&mut pods, namespace).await?);
             }
+            Ok(())
+        })
+    })
+}
+
+fn network(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    cluster.with_nodes(1, || {
+        work.archive.iter().try_for_each(|archive| cluster.load(archive))?;
+        in_namespace(cluster, async |namespace| {
+            let network = Network { api: connect(cluster).await?, namespace };
+            let mut pods = Pods::watch(cluster, namespace, &work.image).await?;
+            samples.add(Row::FirstAnswer, network.ready_to_answer(&mut pods, 20).await?);
+            samples.add(Row::Dns, [network.questions_a_second().await?]);
+            samples.add(Row::FirstAnswerAmongMany, network.ready_to_answer(&mut pods, 2000).await?);
             Ok(())
         })
     })

@@ -28,7 +28,7 @@ pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};
 pub use node::{Node, NodeSpec, NodeStatus};
 pub use placement::{Effect, Placement, Taint, Toleration};
-pub use pod::{NamedPort, Phase, Pod, PodSpec, PodStatus};
+pub use pod::{ContainerPort, Phase, Pod, PodSpec, PodStatus};
 pub use quantity::{Quantity, QuantityError};
 pub use random::Random;
 pub use resources::Resources;

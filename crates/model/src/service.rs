@@ -123,6 +123,13 @@ pub enum Protocol {
     Sctp,
 }
 
+/// In lower case, as rules and URLs have it.
+impl std::fmt::Display for Protocol {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// The status of a Service or an Ingress: where it is reached from outside.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

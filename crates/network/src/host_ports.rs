@@ -1,11 +1,12 @@
 //! Leads ports of a node to a pod, by an nftables table of that pod's own. A pod with no host port has none.
 
-use std::fmt::{self, Write as _};
-use std::io::{self, Write as _};
+use std::fmt::Write;
+use std::io;
 use std::net::Ipv4Addr;
-use std::process::{Command, Stdio};
 
-use serde::Deserialize;
+use skiff_model::service::Protocol;
+
+use crate::nft::{run_blocking, without_table};
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct HostPort {
@@ -17,21 +18,6 @@ pub struct HostPort {
     pub target: u16,
 }
 
-#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Protocol {
-    #[default]
-    Tcp,
-    Udp,
-    Sctp,
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
 /// Replaces, in one step, whatever the pod had.
 pub fn open(pod_uid: &str, pod: Ipv4Addr, ports: &[HostPort]) -> io::Result<()> {
     let (table, link) = (table(pod_uid), link_to(pod)?);
@@ -41,10 +27,8 @@ pub fn open(pod_uid: &str, pod: Ipv4Addr, ports: &[HostPort]) -> io::Result<()> 
         _ = writeln!(rules, "{only_at} fib daddr type local {protocol} dport {port} dnat to {pod}:{target}");
     }
     // Neither the node's loopback address nor its own is one that the pod could answer to.
-    nft(&format!(
-        "add {table}
-        delete {table}
-        {table} {{
+    run_blocking(&format!(
+        "{}table {table} {{
             chain arriving {{ type nat hook prerouting priority -100; {rules} }}
             chain local {{ type nat hook output priority -100; {rules} }}
             chain answerable {{
@@ -56,18 +40,19 @@ pub fn open(pod_uid: &str, pod: Ipv4Addr, ports: &[HostPort]) -> io::Result<()> 
                 iifname {link:?} ip daddr 127.0.0.0/8 drop
                 iifname {link:?} ip saddr 127.0.0.0/8 drop
             }}
-        }}"
+        }}",
+        without_table(&table)
     ))?;
     // Lets a call to 127.0.0.1 leave for the pod. The guard keeps the pod from using that way back.
     std::fs::write(format!("/proc/sys/net/ipv4/conf/{link}/route_localnet"), "1")
 }
 
 pub fn close(pod_uid: &str) -> io::Result<()> {
-    nft(&format!("add {0}\ndelete {0}", table(pod_uid)))
+    run_blocking(&without_table(&table(pod_uid)))
 }
 
 fn table(pod_uid: &str) -> String {
-    format!("table ip ports_{}", pod_uid.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
+    format!("ip ports_{}", pod_uid.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
 }
 
 /// The node's end of a pod's veth.
@@ -77,15 +62,4 @@ fn link_to(pod: Ipv4Addr) -> io::Result<String> {
     let route =
         routes.lines().filter_map(|line| line.split_once('\t')).find(|(_, rest)| rest.starts_with(&destination));
     route.map(|(link, _)| link.to_owned()).ok_or_else(|| io::Error::other(format!("the node has no route to {pod}")))
-}
-
-fn nft(script: &str) -> io::Result<()> {
-    let mut command = Command::new("nft");
-    command.args(["-f", "-"]).env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin");
-    let child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child =
-        child.map_err(|error| io::Error::other(format!("host ports need nftables: cannot run nft: {error}")))?;
-    child.stdin.take().map(|mut input| writeln!(input, "{script}")).transpose()?;
-    let ended = child.wait_with_output()?;
-    if ended.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&ended.stderr))) }
 }

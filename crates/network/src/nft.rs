@@ -3,23 +3,29 @@
 //! Scripts are made of addresses, numbers and names that we derive from those. No text of a user's is ever in one.
 
 use std::fmt::Display;
-use std::io;
-use std::process::Stdio;
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
 
-use skiff_model::service::Protocol;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+pub async fn run(script: impl AsRef<str> + Send + 'static) -> io::Result<()> {
+    tokio::task::spawn_blocking(move || run_blocking(script.as_ref())).await?
+}
 
-pub async fn run(script: &str) -> io::Result<()> {
-    let mut nft = Command::new("nft");
-    nft.args(["--file", "-"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+pub fn run_blocking(script: &str) -> io::Result<()> {
+    let mut nft = administering("nft");
+    nft.args(["--file", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut child = nft.spawn().map_err(|error| io::Error::other(format!("cannot run nft: {error}")))?;
-    if let Some(mut input) = child.stdin.take() {
-        input.write_all(script.as_bytes()).await?;
-    }
-    let output = child.wait_with_output().await?;
+    child.stdin.take().map(|mut input| writeln!(input, "{script}")).transpose()?;
+    let output = child.wait_with_output()?;
     let complaint = || String::from_utf8_lossy(&output.stderr).lines().take(3).collect::<Vec<_>>().join("\n");
     if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("nft: {}", complaint()))) }
+}
+
+/// A program that may be in a folder which only root's own `PATH` has.
+pub fn administering(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin");
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    command
 }
 
 /// Removes a table, whether or not it is there.
@@ -31,12 +37,4 @@ pub fn without_table(table: &str) -> String {
 pub fn set_of(elements: impl IntoIterator<Item: Display>) -> Option<String> {
     let elements: Vec<_> = elements.into_iter().map(|element| element.to_string()).collect();
     (!elements.is_empty()).then(|| format!("{{ {} }}", elements.join(", ")))
-}
-
-pub fn name_of(protocol: Protocol) -> &'static str {
-    match protocol {
-        Protocol::Tcp => "tcp",
-        Protocol::Udp => "udp",
-        Protocol::Sctp => "sctp",
-    }
 }

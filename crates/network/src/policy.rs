@@ -8,7 +8,7 @@ mod tests;
 mod view;
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -39,8 +39,8 @@ struct Shared {
     stand_ins: Vec<StandIn>,
     policies: Cache<NetworkPolicy>,
     peers: OnceLock<(Cache<Pod>, Cache<Namespace>)>,
-    /// The addresses of this node's newest pods, by UID, which the API may not know yet.
-    newcomers: Mutex<BTreeMap<String, Ipv4Addr>>,
+    /// The latest pod to have each of this node's addresses, which the API may not know yet.
+    newcomers: Mutex<BTreeMap<Ipv4Addr, Newcomer>>,
     /// How many pods have asked to be covered.
     asked: Mutex<u64>,
     /// The rules in the kernel, and how many of those pods they cover.
@@ -71,13 +71,21 @@ impl Policies {
     /// Returns once every policy that is older than the pod applies to it. None of its containers may start before.
     pub async fn cover(&self, uid: &str, revision: Revision, address: Ipv4Addr) {
         let Shared { runtime, policies, .. } = &*self.0;
-        self.0.newcomers.lock().retain(|_, other| *other != address);
-        self.0.newcomers.lock().insert(uid.into(), address);
-        runtime.catch_up_on(policies, revision).await;
-        if policies.all().is_empty() {
+        let newcomer = |is_covered| Newcomer { uid: uid.into(), is_covered };
+        // A container that restarts need not wait again, and so can even while the API server is away.
+        if self.0.newcomers.lock().get(&address) == Some(&newcomer(true)) {
             return;
         }
-        runtime.catch_up_on(&self.peers().0, revision).await;
+        self.0.newcomers.lock().insert(address, newcomer(false));
+        runtime.catch_up_on(policies, revision).await;
+        if !policies.all().is_empty() {
+            self.await_rules(revision).await;
+        }
+        self.0.newcomers.lock().insert(address, newcomer(true));
+    }
+
+    async fn await_rules(&self, revision: Revision) {
+        self.0.runtime.catch_up_on(&self.peers().0, revision).await;
         let ticket = {
             let mut asked = self.0.asked.lock();
             *asked += 1;
@@ -106,24 +114,34 @@ impl Policies {
     }
 
     fn members(&self, pods: &Cache<Pod>) -> Vec<Member> {
+        let pods: Vec<_> = pods.all().into_iter().filter(|pod| !pod.spec.host_network && !pod.is_finished()).collect();
+        let is_local = |pod: &Pod| pod.spec.node_name.as_ref() == Some(&self.0.node);
         let newcomers = self.0.newcomers.lock();
-        let member = |pod: Arc<Pod>| {
-            let newest = newcomers.get(&pod.metadata.uid).copied();
-            let reported = pod.status.pod_ip.and_then(|address| address.to_string().parse().ok());
-            let is_local = pod.spec.node_name.as_ref() == Some(&self.0.node);
-            // An address that a newer pod has been given is no longer the older one's.
-            let is_taken = |address: &Ipv4Addr| is_local && newcomers.values().any(|other| other == address);
-            Some(Member { address: newest.or(reported.filter(|address| !is_taken(address)))?, is_local, pod })
-        };
+        let mut members = BTreeMap::new();
+        for pod in &pods {
+            if let Some(IpAddr::V4(address)) = pod.status.pod_ip {
+                members.insert(address, pod);
+            }
+        }
+        let local: BTreeMap<_, _> =
+            pods.iter().filter(|pod| is_local(pod)).map(|pod| (&pod.metadata.uid, pod)).collect();
+        members.extend(newcomers.iter().filter_map(|(address, newcomer)| Some((*address, *local.get(&newcomer.uid)?))));
         let stand_in = |StandIn { label: (key, value), address }: &StandIn| {
             let mut pod = Pod::default();
             (pod.metadata.namespace, pod.metadata.labels) =
                 ("kube-system".into(), [((*key).into(), (*value).into())].into());
             Member { address: *address, is_local: false, pod: pod.into() }
         };
-        let real = pods.all().into_iter().filter(|pod| !pod.spec.host_network && !pod.is_finished()).filter_map(member);
+        let real =
+            members.into_iter().map(|(address, pod)| Member { address, is_local: is_local(pod), pod: pod.clone() });
         real.chain(self.0.stand_ins.iter().map(stand_in)).collect()
     }
+}
+
+#[derive(PartialEq)]
+struct Newcomer {
+    uid: String,
+    is_covered: bool,
 }
 
 /// A pod with an address of its own.
@@ -179,7 +197,7 @@ pub struct Install {
 impl LocalAction<Policies> for Install {
     async fn perform(self, policies: &Policies) -> Result<(), BoxError> {
         if self.is_new {
-            nft::run(&self.script).await?;
+            nft::run(self.script.clone()).await?;
         }
         policies.0.installed.send_replace((Some(self.script), self.covers));
         Ok(())

@@ -125,7 +125,7 @@ struct Install {
 impl LocalAction<Forwarding> for Install {
     async fn perform(self, forwarding: &Forwarding) -> Result<(), BoxError> {
         let before = forwarding.books.lock().installed.take();
-        nft::run(&self.script).await?;
+        nft::run(self.script).await?;
         conntrack::forget_stale_flows(&self.changes, before.is_none()).await?;
 
         let mut fronts = before.filter(|_| !self.is_fresh).unwrap_or_default().fronts;

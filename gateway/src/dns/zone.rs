@@ -114,7 +114,7 @@ fn under_service(service: &Service, inner: &[&str], asked: RecordType, directory
         let (ports, slices) = (service.spec.ports.iter().filter(|port| wanted(port)), slices());
         ports.flat_map(|port| locations(service, port, &slices)).collect::<Vec<_>>()
     };
-    let protocol = |port: &ServicePort| format!("_{:?}", port.protocol).to_lowercase();
+    let protocol = |port: &ServicePort| format!("_{}", port.protocol);
     let data = match (inner, service.address()) {
         ([], _) if asked == RecordType::SRV => return Some(locations(&|_| true)),
         ([], Some(address)) => vec![address_data(address.into())],

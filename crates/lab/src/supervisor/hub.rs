@@ -26,7 +26,7 @@ const IN_NODE: &str = "eth0";
 pub struct Hub {
     namespace: File,
     links: Netlink,
-    subnets: Subnets,
+    pub subnets: Subnets,
 }
 
 impl Hub {

@@ -83,7 +83,15 @@ impl Supervisor {
             let role = Role::new(Some(&node.name), "agent");
             let (pods, cgroup) = (format!("{FOLDER}/pods"), format!("/{}", self.cgroup(node)));
             let loaded = format!("{FOLDER}/{}", images::LOADED_NAMES);
-            let options = ["--pod-dir", &pods, "--cgroup-parent", &cgroup, "--loaded-images", &loaded];
+            let [dns, ingress] = [hub.subnets.dns(), hub.subnets.ingress()].map(|address| address.to_string());
+            let options = [
+                ["--pod-dir", &pods],
+                ["--cgroup-parent", &cgroup],
+                ["--loaded-images", &loaded],
+                ["--cluster-dns", &dns],
+                ["--ingress-address", &ingress],
+            ];
+            let options = options.as_flattened();
             Ok(keep_running(&role, || start_in(init, self.agent(&role, node, FOLDER)?.args(options))).await)
         };
         tokio::select! {

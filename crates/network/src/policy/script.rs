@@ -10,7 +10,7 @@ use skiff_model::service::Port;
 
 use super::view::{Block, Direction, NetworkPolicy, Peer, Ports, Rule};
 use super::{Member, Observed};
-use crate::nft::{name_of, set_of, without_table};
+use crate::nft::{set_of, without_table};
 
 const TABLE: &str = "ip skiff-policy";
 
@@ -101,18 +101,15 @@ fn block(Block { cidr, except }: &Block, side: &str) -> Option<String> {
 
 /// Matches, any of which allows the port. A name means a number on each of the `destinations` that has it.
 fn ports(rule: &Rule, destinations: &[&Member]) -> Vec<String> {
-    let one = |Ports { protocol, port, end_port }: &Ports| {
-        let name = name_of(*protocol);
-        match (port, end_port) {
-            (None, _) => Some(format!("meta l4proto {name}")),
-            (Some(Port::Number(first)), Some(last)) if last > first => Some(format!("{name} dport {first}-{last}")),
-            (Some(Port::Number(number)), _) => Some(format!("{name} dport {number}")),
-            (Some(named), _) => {
-                let pairs = destinations
-                    .iter()
-                    .filter_map(|to| Some(format!("{} . {}", to.address, to.pod.port(named, *protocol)?)));
-                set_of(pairs.collect::<BTreeSet<_>>()).map(|pairs| format!("ip daddr . {name} dport {pairs}"))
-            }
+    let one = |Ports { protocol, port, end_port }: &Ports| match (port, end_port) {
+        (None, _) => Some(format!("meta l4proto {protocol}")),
+        (Some(Port::Number(first)), Some(last)) if last > first => Some(format!("{protocol} dport {first}-{last}")),
+        (Some(Port::Number(number)), _) => Some(format!("{protocol} dport {number}")),
+        (Some(named), _) => {
+            let pairs = destinations
+                .iter()
+                .filter_map(|to| Some(format!("{} . {}", to.address, to.pod.port(named, *protocol)?)));
+            set_of(pairs.collect::<BTreeSet<_>>()).map(|pairs| format!("ip daddr . {protocol} dport {pairs}"))
         }
     };
     if rule.ports.is_empty() { vec![String::new()] } else { rule.ports.iter().filter_map(one).collect() }

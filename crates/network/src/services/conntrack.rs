@@ -4,7 +4,6 @@
 //! otherwise stay with an endpoint that is long gone.
 
 use std::io;
-use std::process::Stdio;
 
 use skiff_model::service::Protocol;
 use tokio::process::Command;
@@ -42,8 +41,8 @@ fn stale_flows(changes: &[Change], was_unknown: bool) -> Vec<Vec<String>> {
 }
 
 async fn forget(filter: &[String]) -> io::Result<()> {
-    let mut conntrack = Command::new("conntrack");
-    conntrack.args(["--delete", "--proto", "udp"]).args(filter).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut conntrack = Command::from(crate::nft::administering("conntrack"));
+    conntrack.args(["--delete", "--proto", "udp"]).args(filter);
     // It also fails when there is no such flow, which is the usual case.
     conntrack.status().await.map(drop).map_err(|error| io::Error::other(format!("cannot run conntrack: {error}")))
 }

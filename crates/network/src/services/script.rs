@@ -8,7 +8,7 @@ use std::net::SocketAddrV4;
 
 use super::fronts::{Backing, Front, Place};
 use super::{Change, Observed, Pickers};
-use crate::nft::{name_of, set_of, without_table};
+use crate::nft::{set_of, without_table};
 
 const TABLE: &str = "ip skiff-services";
 const FRONT: &str = "ip daddr . meta l4proto . th dport";
@@ -120,7 +120,7 @@ impl Script {
                 let clients = clients_of(front, to);
                 format!(
                     "update @{clients} {{ ip saddr timeout {seconds}s }} meta l4proto {} dnat to {to}",
-                    name_of(front.protocol)
+                    front.protocol
                 )
             };
             for to in &backing.endpoints {
@@ -179,11 +179,11 @@ impl Script {
 }
 
 fn key(Front { address, protocol, port }: &Front) -> String {
-    format!("{address} . {} . {port}", name_of(*protocol))
+    format!("{address} . {protocol} . {port}")
 }
 
 fn chain_of(Front { address, protocol, port }: &Front) -> String {
-    format!("{}-{address}-{port}", name_of(*protocol))
+    format!("{protocol}-{address}-{port}")
 }
 
 fn clients_of(front: &Front, endpoint: &SocketAddrV4) -> String {
