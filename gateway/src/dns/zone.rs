@@ -144,11 +144,12 @@ fn locations(service: &Service, port: &ServicePort, slices: &[std::sync::Arc<End
 fn names_of(address: Ipv4Addr, directory: &impl Lookup) -> Vec<Name> {
     let name_in = |key: Key| match directory.service(&key)?.address() {
         Some(own) if own == address => name_of(&key, None),
-        _ => {
+        own => {
             let slices = directory.slices(&key);
             let endpoint =
                 slices.iter().flat_map(|slice| ready(slice)).find(|endpoint| endpoint.address() == Some(address))?;
-            name_of(&key, Some(&host_of(endpoint)))
+            // A pod behind an ordinary Service has no name of its own there.
+            (own.is_none() || endpoint.hostname.is_some()).then(|| name_of(&key, Some(&host_of(endpoint))))?
         }
     };
     directory.services_at(address).into_iter().filter_map(name_in).collect()

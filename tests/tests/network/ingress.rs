@@ -49,7 +49,7 @@ fn requests_are_routed_over_http_tls_http2_and_websocket() {
     assert_eq!(field(&host, "ingress/theirs", ".status.loadBalancer.ingress"), "");
     assert_eq!(host.run(&curl("-w '%{http_version}' https://shop.example")), "shop\n2");
     assert_eq!(host.run(&curl("-o /dev/null -w '%{http_code}' http://empty.example")), "503");
-    let own = host.json("skiff status -o json")["host_address"].as_str().unwrap().to_owned();
+    let own = own_address(&host);
     let forged = curl(
         "-H 'X-Forwarded-For: 1.2.3.4' https://shop.example/cgi-bin/headers | grep -e _FOR= -e _PROTO= | sort | xargs",
     );

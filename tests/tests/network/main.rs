@@ -63,6 +63,11 @@ fn field(host: &Host, object: &str, path: &str) -> String {
     host.run(&format!("kubectl get {object} -o jsonpath='{{{path}}}'"))
 }
 
+/// The host's end of its link to the cluster.
+fn own_address(host: &Host) -> String {
+    host.run("ip -json -4 address show scope global | jq -r '.[].addr_info[].local // empty'")
+}
+
 fn inside(pod: &str, script: &str) -> String {
     format!("kubectl exec {pod} -- sh -c '{}'", script.replace('\'', r"'\''"))
 }

@@ -66,7 +66,7 @@ fn local_policies_affinity_and_hand_made_endpoints_choose_as_they_say() {
         field(&host, "service/near", ".spec.ports[0].nodePort")
     );
     host.until(&answers(&door), "two");
-    assert_eq!(host.run(&answers(&format!("{door}/cgi-bin/peer"))), host.json("skiff status -o json")["host_address"]);
+    assert_eq!(host.run(&answers(&format!("{door}/cgi-bin/peer"))), own_address(&host));
 
     host.until(&inside("client", &format!("{} | wc -w", answers("sticky"))), "1");
     let chosen = host.run(&inside("client", &answers("sticky")));
@@ -94,8 +94,11 @@ fn a_udp_flow_moves_on_when_its_endpoint_goes() {
 fn a_rolling_update_drops_no_request() {
     let host = guarded_host(2);
     let careful = json!({"readinessProbe": {"httpGet": {"port": "http"}, "periodSeconds": 1}, "lifecycle": {"preStop": {"sleep": {"seconds": 2}}}});
-    let container =
-        with(pod("", "", json!({}))["spec"]["containers"][0].take(), with(careful, json!({"volumeMounts": null})));
+    let container = with(
+        careful,
+        json!({"name": "main", "image": "skiff.local/hello:1", "command": ["sh", "-c", SERVER],
+        "ports": [{"name": "http", "containerPort": 8080}]}),
+    );
     let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}});
     let spec = json!({"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template});
     host.apply(&format!(
