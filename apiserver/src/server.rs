@@ -33,6 +33,8 @@ pub struct Parts {
     pub(crate) revision_at_start: Revision,
     pub(crate) tokens: Signer,
     pub(crate) service_addresses: Ipv4Net,
+    /// Where nodes and pods reach this server.
+    pub(crate) advertised: Option<std::net::SocketAddrV4>,
     pub(crate) dialer: Option<Dialer>,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
@@ -68,11 +70,12 @@ impl ApiServer {
             random,
             tokens: setup.tokens,
             service_addresses: setup.service_addresses,
+            advertised: setup.advertised,
             dialer: setup.dialer,
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
         }));
-        pipeline::bootstrap(&server, setup.advertised).await?;
+        pipeline::bootstrap(&server).await?;
         Ok(server)
     }
 

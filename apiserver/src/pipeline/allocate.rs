@@ -13,7 +13,8 @@ use skiff_model::{Timestamp, after};
 use skiff_store::{Error, Key, Object, Revision};
 
 use super::Call;
-use crate::kinds::{spell, text};
+use super::bootstrap::is_reserved;
+use crate::kinds::{items, spell, text};
 use crate::status::{Result, Status};
 use crate::validation::Problem;
 
@@ -52,11 +53,14 @@ impl Call<'_> {
     pub(super) async fn allocate(&self, new: &mut Value, claims: &mut Claims, dry_run: bool) -> Result<()> {
         let holder = self.target.key(text(&new["metadata"]["name"]));
         let mut slots = (self.target.kind.rules.slots)(new);
+        if !slots.is_empty() {
+            self.keep_off_own_addresses(new)?;
+        }
         // Values that were asked for come first, or a free choice might take one.
         slots.sort_by_key(|slot| slot.value(new).is_none());
         for slot in slots {
             let range = self.range(slot.pool);
-            let refuse = |why: &str| Err(self.refusal(new, &slot, why));
+            let refuse = |why: &str| Err(self.refusal(new, slot.path(), slot.value(new).unwrap_or(&Value::Null), why));
             if let Some(asked) = slot.value(new) {
                 if claims.contains_key(&claim_key(asked)) {
                 } else if !slot.pool.number(asked).is_some_and(|number| range.contains(&number)) {
@@ -82,6 +86,24 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// An external address is claimed from no pool. At one of these, it could cut nodes off from the API or from DNS.
+    fn keep_off_own_addresses(&self, object: &Value) -> Result<()> {
+        let is_own = |address: Ipv4Addr| {
+            self.server.service_addresses.contains(&address)
+                || self.server.advertised.is_some_and(|own| *own.ip() == address)
+        };
+        let Some(taken) = items(&object["spec"]["externalIPs"]).iter().find(|it| text(it).parse().is_ok_and(is_own))
+        else {
+            return Ok(());
+        };
+        Err(self.refusal(
+            object,
+            "spec.externalIPs".into(),
+            taken,
+            "it is the API server's address, or among those of Services",
+        ))
+    }
+
     /// Drops those of `claims` that the object, as it is now stored, doesn't use.
     pub(super) async fn release(&self, holder: &Key, mut claims: Claims) {
         if let Some(stored) = self.server.store.get(holder).filter(|_| !claims.is_empty()) {
@@ -96,7 +118,7 @@ impl Call<'_> {
     async fn claim(&self, value: &Value, holder: &Key, claims: &mut Claims, dry_run: bool) -> Result<bool> {
         let key = claim_key(value);
         let existing = self.server.store.get(&key);
-        if existing.as_ref().is_some_and(|claim| !self.is_abandoned(claim)) {
+        if existing.as_ref().is_some_and(|claim| !self.is_abandoned(claim)) || is_reserved(self.server, value, holder) {
             return Ok(false);
         }
         let claim = json!({"metadata": {"name": key.name()}, "holder": holder, "since": spell(self.now)});
@@ -148,16 +170,19 @@ impl Call<'_> {
         (start..=last).chain(open..start).chain((first..open).rev())
     }
 
-    fn refusal(&self, object: &Value, slot: &Slot, why: &str) -> Status {
-        let step = |step: &str| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
-        let path: String = slot.parent.split('/').skip(1).chain([slot.list.unwrap_or(slot.field)]).map(step).collect();
-        let message = format!("Invalid value: {}: {why}", slot.value(object).unwrap_or(&Value::Null));
-        let problem = Problem { reason: "FieldValueInvalid", field: path[1..].into(), message };
+    fn refusal(&self, object: &Value, field: String, value: &Value, why: &str) -> Status {
+        let problem = Problem { reason: "FieldValueInvalid", field, message: format!("Invalid value: {value}: {why}") };
         Status::invalid(&self.target.kind.group, &self.target.kind.name, text(&object["metadata"]["name"]), &[problem])
     }
 }
 
 impl Slot {
+    fn path(&self) -> String {
+        let step = |step: &str| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
+        let path: String = self.parent.split('/').skip(1).chain([self.list.unwrap_or(self.field)]).map(step).collect();
+        path[1..].into()
+    }
+
     fn value<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         object.pointer(&self.parent)?.get(self.field)
     }

@@ -1,8 +1,11 @@
 //! The objects that every cluster has, written through the pipeline before the first request is answered.
 
+use std::net::Ipv4Addr;
+
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use skiff_model::endpoints::{SERVICE_LABEL, SKIP_MIRROR_LABEL};
+use skiff_store::Key;
 
 use super::Call;
 use super::edit::Edit;
@@ -12,54 +15,94 @@ use crate::kinds::SYSTEM_NAMESPACES;
 use crate::request::{Query, Target};
 use crate::status::{Result, Status};
 
-pub async fn bootstrap(server: &ApiServer, advertised: Option<std::net::SocketAddrV4>) -> Result<()> {
-    let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, ("", "namespaces"), name, json!({})));
-    let roles = standard_roles::all().into_iter();
-    let roles = roles.map(|(name, rules)| apply(server, (rbac::GROUP, "clusterroles"), name, json!({"rules": rules})));
-    try_join_all(namespaces.into_iter().chain(roles)).await?;
+/// The group and plural of a kind, and a namespace and name.
+type Place<'a> = ((&'a str, &'a str), &'a str, &'a str);
 
-    // Its address cannot be changed in place, as it must be if the block has changed.
-    let address = json!(server.service_addresses.hosts().next());
-    if server.look_up("services", "default", "kubernetes").is_some_and(|old| old["spec"]["clusterIP"] != address) {
-        call(server, ("", "services"), "kubernetes")?.delete(&[]).await?;
+const API: Place = (("", "services"), "default", "kubernetes");
+const API_ENDPOINTS: Place = (("", "endpoints"), "default", "kubernetes");
+const API_SLICE: Place = (("discovery.k8s.io", "endpointslices"), "default", "kubernetes");
+const DNS: Place = (("", "services"), "kube-system", "kube-dns");
+
+pub async fn bootstrap(server: &ApiServer) -> Result<()> {
+    let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, (("", "namespaces"), "", name), json!({})));
+    let role = |(name, rules)| apply(server, ((rbac::GROUP, "clusterroles"), "", name), json!({"rules": rules}));
+    try_join_all(namespaces.into_iter().chain(standard_roles::all().into_iter().map(role))).await?;
+
+    let insist = async |(place, object): (Place, Value)| match apply(server, place, object.clone()).await {
+        // It cannot be mended in place: the block of addresses has changed, or a user's edit is in the way.
+        Err(status) if status.is("Invalid") => {
+            call(server, place)?.delete(&[]).await?;
+            apply(server, place, object).await
+        }
+        outcome => outcome,
+    };
+    try_join_all(own_services(server).into_iter().map(insist)).await.map(drop)
+}
+
+/// Puts back the cluster's own Services, which `kubectl delete all --all` takes with the rest.
+pub(super) async fn restore(server: &ApiServer, written: &Target) {
+    let is_gone = |((_, plural), namespace, name): Place| {
+        plural == written.kind.plural
+            && server.store.get(&Key::new(&written.kind.collection, namespace, name)).is_none()
+    };
+    if [API, API_ENDPOINTS, API_SLICE, DNS].into_iter().any(is_gone) {
+        for (place, object) in own_services(server).into_iter().filter(|(place, _)| is_gone(*place)) {
+            if let Err(status) = apply(server, place, object).await {
+                tracing::warn!("cannot put {} back: {status}", place.2);
+            }
+        }
     }
-    let port = json!({"name": "https", "port": 443, "targetPort": 6443});
-    let service = json!({
-        "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
-        "spec": {"clusterIP": address, "ports": [port]},
-    });
-    let mut writes = vec![apply(server, ("", "services"), "kubernetes", service)];
-    if let Some(advertised) = advertised {
-        let ports = json!([{"name": "https", "port": advertised.port()}]);
-        let endpoints = json!({"metadata": {"labels": {SKIP_MIRROR_LABEL: "true"}}, "subsets": [{"addresses": [{"ip": advertised.ip()}], "ports": ports}]});
+}
+
+/// Whether the address is kept for another Service than `holder`.
+pub(super) fn is_reserved(server: &ApiServer, address: &Value, holder: &Key) -> bool {
+    own_addresses(server).any(|((_, namespace, name), own)| {
+        *address == own.to_string() && (holder.namespace(), holder.name()) != (namespace, name)
+    })
+}
+
+/// Only a cluster with a network has DNS.
+fn own_addresses(server: &ApiServer) -> impl Iterator<Item = (Place<'static>, Ipv4Addr)> {
+    let nth = |place, index| Some((place, server.service_addresses.hosts().nth(index)?));
+    nth(API, 0).into_iter().chain(server.advertised.and(nth(DNS, 9)))
+}
+
+fn own_services(server: &ApiServer) -> Vec<(Place<'static>, Value)> {
+    let service = |(place, address)| {
+        let (labels, ports) = if place == API {
+            let labels = json!({"component": "apiserver", "provider": "kubernetes"});
+            (labels, json!([{"name": "https", "port": 443, "targetPort": 6443}]))
+        } else {
+            // The gateway answers at this address. Programs that take a resolver by name know it by this one.
+            let ports = json!([{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "dns-tcp", "port": 53}]);
+            (json!({"k8s-app": "kube-dns"}), ports)
+        };
+        (place, json!({"metadata": {"labels": labels}, "spec": {"clusterIP": address, "ports": ports}}))
+    };
+    let mut objects: Vec<_> = own_addresses(server).map(service).collect();
+    if let Some(advertised) = server.advertised {
+        let (ip, ports) = (advertised.ip(), json!([{"name": "https", "port": advertised.port()}]));
+        let subset = json!({"addresses": [{"ip": ip}], "ports": ports});
+        let endpoints = json!({"metadata": {"labels": {SKIP_MIRROR_LABEL: "true"}}, "subsets": [subset]});
         let slice = json!({"metadata": {"labels": {SERVICE_LABEL: "kubernetes"}}, "addressType": "IPv4", "ports": ports,
-            "endpoints": [{"addresses": [advertised.ip()], "conditions": {"ready": true}}]});
-        // The gateway answers at this address. Programs that take a resolver by name know it by this one.
-        let ports = json!([{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "dns-tcp", "port": 53}]);
-        let dns = json!({"metadata": {"labels": {"k8s-app": "kube-dns"}}, "spec": {"clusterIP": server.service_addresses.hosts().nth(9), "ports": ports}});
-        writes.push(apply(server, ("", "services"), "kube-dns", dns));
-        writes.push(apply(server, ("", "endpoints"), "kubernetes", endpoints));
-        writes.push(apply(server, ("discovery.k8s.io", "endpointslices"), "kubernetes", slice));
+            "endpoints": [{"addresses": [ip], "conditions": {"ready": true}}]});
+        objects.extend([(API_ENDPOINTS, endpoints), (API_SLICE, slice)]);
     }
-    try_join_all(writes).await.map(drop)
+    objects
 }
 
 /// An apply keeps what users have added, and writes nothing if all is in place.
-async fn apply(server: &ApiServer, resource: (&str, &str), name: &str, mut object: Value) -> Result<()> {
-    let mut call = call(server, resource, name)?;
+async fn apply(server: &ApiServer, place: Place<'_>, mut object: Value) -> Result<()> {
+    let mut call = call(server, place)?;
     let kind = &call.target.kind;
     (object["apiVersion"], object["kind"]) = (kind.api_version.as_str().into(), kind.name.as_str().into());
     object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "skiff".into();
     call.write(Edit::Apply(object), Vec::new()).await.map(drop)
 }
 
-fn call<'a>(server: &'a ApiServer, (group, plural): (&str, &str), name: &str) -> Result<Call<'a>> {
+fn call<'a>(server: &'a ApiServer, ((group, plural), namespace, name): Place) -> Result<Call<'a>> {
     let kind = server.kinds.snapshot().find(group, "v1", plural).cloned().ok_or_else(Status::no_such_path)?;
-    let target = Target {
-        namespace: kind.namespaced.then(|| if name == "kube-dns" { "kube-system" } else { "default" }.into()),
-        kind,
-        name: Some(name.into()),
-        subresource: None,
-    };
+    let namespace = kind.namespaced.then(|| namespace.into());
+    let target = Target { namespace, kind, name: Some(name.into()), subresource: None };
     Ok(Call { query: Query::parse(Some("fieldManager=skiff-apiserver&force=true"))?, ..Call::new(server, target) })
 }

@@ -83,6 +83,9 @@ pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result
     let format = Format::negotiate(&head.headers, &query, target.body_kind())?;
     let mut call = Call { who, query, headers: head.headers, format, ..Call::new(&server, target) };
     let mut response = call.dispatch(&head.method, body).await.unwrap_or_else(|status| format.status(&status));
+    if call.written.is_some() {
+        bootstrap::restore(&server, &call.target).await;
+    }
     call.add_headers(&head.method, response.headers_mut());
     Ok(response.into_response())
 }

@@ -25,6 +25,26 @@ async fn the_api_server_has_the_first_address() {
 }
 
 #[tokio::test]
+async fn the_api_servers_service_comes_back_when_it_is_deleted() {
+    let (api, path) = (Api::start().await, format!("{SERVICES}/kubernetes"));
+    for doomed in [&path, SERVICES] {
+        let before = api.get(&path).await.json;
+        assert_eq!(api.delete(doomed).await.code, 200);
+        let after = api.get(&path).await.json;
+        assert_eq!(after["spec"], before["spec"]);
+        assert_ne!(after["metadata"]["uid"], before["metadata"]["uid"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_starts_whatever_was_done_to_its_service() {
+    let (store, path) = (Store::volatile(), format!("{SERVICES}/kubernetes"));
+    let moved = json!({"spec": {"ports": [{"name": "https", "port": 444}]}});
+    assert_eq!(Api::on(store.clone()).await.merge(&path, moved).await.code, 200);
+    assert_eq!(Api::on(store).await.get(&path).await.json["spec"]["ports"][0]["port"], 443);
+}
+
+#[tokio::test]
 async fn a_value_that_is_taken_or_out_of_range_is_refused_and_takes_nothing() {
     let api = Api::start().await;
     api.create(SERVICES, on_node_port("first", 30_001)).await;
@@ -32,6 +52,7 @@ async fn a_value_that_is_taken_or_out_of_range_is_refused_and_takes_nothing() {
     for (service, field, why) in [
         (service("b", json!({"clusterIP": "10.96.0.1"})), "spec.clusterIPs", "already allocated"),
         (service("b", json!({"clusterIP": "10.9.0.1"})), "spec.clusterIPs", "10.96.0.1-10.96.255.254"),
+        (service("b", json!({"externalIPs": ["10.96.0.10"]})), "spec.externalIPs", "among those of Services"),
         (fixed(30_001), "spec.ports[0].nodePort", "already allocated"),
         (fixed(80), "spec.ports[0].nodePort", "30000-32767"),
     ] {
