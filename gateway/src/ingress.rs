@@ -12,11 +12,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustls::sign::CertifiedKey;
 use serde_json::json;
 use skiff_control::{BoxError, Cache, Cause, Event, Loop, Plan, Queue, Runtime};
 use skiff_model::service::Balanced;
 use skiff_model::{Key, Kind, Timestamp};
 
+use self::certificates::TlsSecret;
 use self::routes::Routes;
 use self::view::{Ingress, IngressClass};
 
@@ -24,9 +26,14 @@ const CLASS: &str = "skiff";
 const CONTROLLER: &str = "skiff.dev/ingress";
 
 pub async fn start(runtime: &Runtime, address: Ipv4Addr, pki: &Path) -> anyhow::Result<()> {
-    let ours = Ours { ingresses: runtime.cache(), classes: runtime.cache(), routes: Arc::default() };
+    let secrets = runtime.cache_where("type=kubernetes.io/tls");
+    let ours = Ours { ingresses: runtime.cache(), classes: runtime.cache(), secrets, routes: Arc::default() };
     let (queue, routes) = (Queue::following(&ours.ingresses), ours.routes.clone());
     ours.ingresses.on_change(move |_| *routes.lock() = None);
+    let ingresses = ours.ingresses.clone();
+    queue.follow(&ours.secrets, move |secret| {
+        ingresses.in_namespace(&secret.metadata.namespace).into_iter().map(|ingress| ingress.metadata.key())
+    });
     let all = ours.clone();
     queue.follow(&ours.classes, move |_| {
         *all.routes.lock() = None;
@@ -42,11 +49,16 @@ pub async fn start(runtime: &Runtime, address: Ipv4Addr, pki: &Path) -> anyhow::
 struct Ours {
     ingresses: Cache<Ingress>,
     classes: Cache<IngressClass>,
+    secrets: Cache<TlsSecret>,
     /// Made again by the first request after a change.
     routes: Arc<Mutex<Option<Arc<Routes>>>>,
 }
 
 impl Ours {
+    fn certificate(&self, secret: &Key) -> Option<Arc<CertifiedKey>> {
+        self.secrets.get(secret)?.data.clone()
+    }
+
     fn routes(&self) -> Arc<Routes> {
         let make = || {
             let classes = self.classes.all();
@@ -71,7 +83,7 @@ struct Statuses {
 
 enum Observed {
     ClassIsMissing,
-    Ingress { ingress: Arc<Ingress>, is_ours: bool, address: Ipv4Addr },
+    Ingress { ingress: Arc<Ingress>, is_ours: bool, address: Ipv4Addr, bad_secrets: Vec<String> },
 }
 
 impl Loop for Statuses {
@@ -86,6 +98,11 @@ impl Loop for Statuses {
         }
         let observe = |ingress: Arc<Ingress>| Observed::Ingress {
             is_ours: is_ours(&ingress, &classes.all()),
+            bad_secrets: ingress
+                .secrets()
+                .filter(|secret| self.ours.certificate(secret).is_none())
+                .map(|secret| secret.name.to_string())
+                .collect(),
             ingress,
             address: self.address,
         };
@@ -99,8 +116,14 @@ impl Loop for Statuses {
                 let class = json!({"metadata": {"name": CLASS}, "spec": {"controller": CONTROLLER}});
                 plan.create(Kind::INGRESS_CLASS, class, "Ingresses may name it");
             }
-            Observed::Ingress { ingress, is_ours: true, address } => {
+            Observed::Ingress { ingress, is_ours: true, address, bad_secrets } => {
                 plan.set_status(ingress, &ingress.status, Balanced::at(*address));
+                for name in bad_secrets {
+                    let why = format!(
+                        "there is no Secret {name:?} of the type kubernetes.io/tls with a certificate and its key"
+                    );
+                    plan.record(Event::warning(ingress, "BadCertificate", why));
+                }
                 if ingress.backends().any(|backend| backend.service.is_none()) {
                     plan.record(Event::warning(
                         ingress,

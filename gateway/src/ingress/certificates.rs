@@ -9,17 +9,17 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Deserializer};
-use skiff_control::{Cache, Runtime};
+
 use skiff_model::{Kind, Labels, Meta, object};
 use skiff_pki::Credentials;
 use tokio_rustls::TlsAcceptor;
 
 use super::Ours;
 
-pub fn acceptor(runtime: &Runtime, ours: Ours, pki: &Path) -> anyhow::Result<TlsAcceptor> {
+pub fn acceptor(ours: Ours, pki: &Path) -> anyhow::Result<TlsAcceptor> {
     let Credentials { certificate, key } = Credentials::load(pki, "ingress")?;
     let fallback = certified(certificate.as_bytes(), key.as_bytes())?;
-    let resolver = Certificates { ours, secrets: runtime.cache_where("type=kubernetes.io/tls"), fallback };
+    let resolver = Certificates { ours, fallback };
     let builder =
         rustls::ServerConfig::builder_with_provider(skiff_pki::crypto()).with_safe_default_protocol_versions()?;
     let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::new(resolver));
@@ -29,16 +29,19 @@ pub fn acceptor(runtime: &Runtime, ours: Ours, pki: &Path) -> anyhow::Result<Tls
 
 struct Certificates {
     ours: Ours,
-    secrets: Cache<TlsSecret>,
+
     /// For a host whose Secret is missing or unusable. No client will trust it for that host, which tells the user.
     fallback: Arc<CertifiedKey>,
 }
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
-        let secret =
-            self.ours.routes().secret(hello.server_name().unwrap_or_default()).and_then(|key| self.secrets.get(key));
-        secret.and_then(|secret| secret.data.clone()).or(Some(self.fallback.clone()))
+        let own = self
+            .ours
+            .routes()
+            .secret(hello.server_name().unwrap_or_default())
+            .and_then(|key| self.ours.certificate(key));
+        own.or(Some(self.fallback.clone()))
     }
 }
 
@@ -49,10 +52,10 @@ impl std::fmt::Debug for Certificates {
 }
 
 #[derive(Deserialize)]
-struct TlsSecret {
-    metadata: Meta,
+pub struct TlsSecret {
+    pub metadata: Meta,
     #[serde(default, deserialize_with = "usable")]
-    data: Option<Arc<CertifiedKey>>,
+    pub data: Option<Arc<CertifiedKey>>,
 }
 object!(TlsSecret, Kind::SECRET);
 

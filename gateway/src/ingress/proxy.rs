@@ -34,7 +34,7 @@ type Refusal = (StatusCode, &'static str);
 
 pub async fn start(runtime: &Runtime, ours: Ours, address: Ipv4Addr, pki: &Path) -> anyhow::Result<()> {
     let (plain, secure) = (TcpListener::bind((address, 80)).await?, TcpListener::bind((address, 443)).await?);
-    let tls = certificates::acceptor(runtime, ours.clone(), pki)?;
+    let tls = certificates::acceptor(ours.clone(), pki)?;
     let client = |http2| {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
@@ -106,7 +106,9 @@ impl Proxy {
     ) -> Result<Response, Refusal> {
         const MALFORMED: Refusal = (StatusCode::BAD_REQUEST, "the request has no valid host and path\n");
         let named = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let host = request.uri().authority().cloned().or(named).ok_or(MALFORMED)?;
+        let is_plain =
+            |host: &Authority| !host.as_str().contains('@') && request.headers().get_all(HOST).iter().count() < 2;
+        let host = request.uri().authority().cloned().or(named).filter(is_plain).ok_or(MALFORMED)?;
         let path = request.uri().path();
         // A server that resolves these would serve another path than the one that was routed.
         if !path.starts_with('/')
@@ -125,16 +127,17 @@ impl Proxy {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("http://{endpoint}{path}").parse().map_err(|_| MALFORMED)?;
         *request.version_mut() = if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 };
-        describe_client(&mut request, &host, client, scheme).map_err(|_| MALFORMED)?;
         let send = async |mut request: Request<Body>| {
+            // Not earlier, or the client could have them dropped by naming them in `Connection`.
+            describe_client(&mut request, &host, client, scheme).map_err(|_| MALFORMED)?;
             if is_http2 {
                 // gRPC servers insist on it.
                 request.headers_mut().insert(TE, HeaderValue::from_static("trailers"));
             }
             let response = (if is_http2 { &self.http2 } else { &self.http1 }).request(request).await;
-            response.map(|response| response.map(Body::new))
+            Ok(response.map_err(|_| (StatusCode::BAD_GATEWAY, "the endpoint did not answer\n"))?.map(Body::new))
         };
-        skiff_tunnel::relay(request, send).await.map_err(|_| (StatusCode::BAD_GATEWAY, "the endpoint did not answer\n"))
+        skiff_tunnel::relay(request, send).await
     }
 
     /// And whether it speaks HTTP/2.

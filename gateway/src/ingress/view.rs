@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use skiff_model::service::Balanced;
-use skiff_model::{Kind, Meta, object};
+use skiff_model::{Key, Kind, Meta, object};
 
 #[derive(Deserialize)]
 pub struct Ingress {
@@ -16,6 +16,11 @@ object!(Ingress, Kind::INGRESS);
 impl Ingress {
     pub fn class(&self) -> Option<&str> {
         self.spec.ingress_class_name.as_deref().or(self.metadata.annotation("kubernetes.io/ingress.class"))
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = Key> {
+        let names = self.spec.tls.iter().map(|tls| &tls.secret_name).filter(|name| !name.is_empty());
+        names.map(|name| Key::new(&self.metadata.namespace, name))
     }
 
     pub fn backends(&self) -> impl Iterator<Item = &Backend> {

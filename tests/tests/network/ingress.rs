@@ -59,6 +59,15 @@ fn requests_are_routed_over_http_tls_http2_and_websocket() {
         format!("exec 3<>/dev/tcp/{address}/80; printf '{text}' >&3; timeout 5 head -n {lines} <&3 | tr -d '\\r'")
     };
     assert_eq!(host.run(&talk(r"nonsense\r\n\r\n", 1)), "HTTP/1.1 400 Bad Request");
+    let stripped = curl("-H 'Connection: x-forwarded-for' http://shop.example/cgi-bin/headers | grep _FOR=");
+    assert_eq!(host.run(&stripped), format!("HTTP_X_FORWARDED_FOR={own}"));
+    assert_eq!(host.run(&curl("-o /dev/null -w '%{http_code}' -H 'Host: me@shop.example' http://shop.example")), "400");
+    host.run("kubectl delete secret shop");
+    host.until(
+        "kubectl get events --field-selector reason=BadCertificate -o jsonpath='{..involvedObject.name}'",
+        "shop",
+    );
+
     let upgrade = r"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
     let server = format!(
         r#"perl -MIO::Socket -e '$l = IO::Socket::INET->new(LocalPort => 9000, Listen => 1); while ($c = $l->accept) {{
