@@ -186,8 +186,10 @@ fn answer_every_name(socket: UdpSocket, address: [u8; 4]) {
     std::thread::spawn(move || {
         let mut question = [0; 512];
         while let Ok((length, client)) = socket.recv_from(&mut question) {
-            let mut answer = question[..length].to_vec();
-            answer[2..4].copy_from_slice(&[0x81, 0x80]);
+            // The name ends in a zero, before its type and class. Whatever follows is left out.
+            let end = 12 + question[12..length].iter().position(|&byte| byte == 0).unwrap() + 5;
+            let mut answer = question[..end].to_vec();
+            answer[2..12].copy_from_slice(&[0x81, 0x80, 0, 1, 0, 0, 0, 0, 0, 0]);
             if answer.ends_with(&[0, 1, 0, 1]) {
                 answer[7] = 1;
                 answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4].into_iter().chain(address));

@@ -102,6 +102,10 @@ pub struct ContainerPort {
 }
 
 impl ContainerPort {
+    pub fn named(name: &str, protocol: Protocol, container_port: u16) -> Self {
+        Self { name: name.into(), protocol, container_port, ..Self::default() }
+    }
+
     fn on_host(&self) -> Option<HostPort> {
         let (number, protocol) = (self.host_port, self.protocol);
         (number != 0).then(|| HostPort { number, protocol, address: self.host_ip.clone() })

@@ -10,3 +10,6 @@ mod subnets;
 
 pub use netlink::{Error, Netlink};
 pub use subnets::Subnets;
+
+/// The hub's end of its link to the host.
+pub const HOST_LINK: &str = "to-host";

@@ -13,7 +13,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use skiff_control::{BoxError, Cache, Cause, LocalAction, Loop, Plan, Queue, Runtime};
-use skiff_model::{Labels, Pod, Revision, Timestamp};
+use skiff_model::service::Protocol;
+use skiff_model::{ContainerPort, Labels, Pod, Revision, Timestamp};
 use tokio::sync::watch;
 
 use self::view::{Namespace, NetworkPolicy};
@@ -25,6 +26,7 @@ const RULES: &str = "rules";
 /// The gateway is no pod, but policies can name its two jobs as if they were pods in `kube-system`.
 pub struct StandIn {
     pub label: (&'static str, &'static str),
+    pub ports: &'static [(&'static str, Protocol, u16)],
     pub address: Ipv4Addr,
 }
 
@@ -126,8 +128,10 @@ impl Policies {
         let local: BTreeMap<_, _> =
             pods.iter().filter(|pod| is_local(pod)).map(|pod| (&pod.metadata.uid, pod)).collect();
         members.extend(newcomers.iter().filter_map(|(address, newcomer)| Some((*address, *local.get(&newcomer.uid)?))));
-        let stand_in = |StandIn { label: (key, value), address }: &StandIn| {
+        let stand_in = |StandIn { label: (key, value), ports, address }: &StandIn| {
             let mut pod = Pod::default();
+            pod.spec.named_ports =
+                ports.iter().map(|&(name, protocol, number)| ContainerPort::named(name, protocol, number)).collect();
             (pod.metadata.namespace, pod.metadata.labels) =
                 ("kube-system".into(), [((*key).into(), (*value).into())].into());
             Member { address: *address, is_local: false, pod: pod.into() }

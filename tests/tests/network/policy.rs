@@ -134,14 +134,15 @@ fn allows(policies: &[Value], direction: &str, own: &Member, peer: &Member, port
 }
 
 #[test]
-fn a_new_pod_is_closed_from_its_first_packet_and_can_be_allowed_dns_by_its_usual_name() {
+fn a_new_pod_is_closed_from_its_first_packet_and_can_be_allowed_dns_and_the_api_in_the_usual_way() {
     let host = guarded_host(1);
     apply(&host, [pod("target", "node-1", json!({}))]);
+    let api = field(&host, "endpoints/kubernetes", ".subsets[0].addresses[0].ip") + "/32";
     let dns = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}, "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}});
-    let spec = json!({"podSelector": {"matchLabels": {"closed": "yes"}}, "policyTypes": ["Egress"], "egress": [{"to": [dns]}]});
+    let spec = json!({"podSelector": {"matchLabels": {"closed": "yes"}}, "policyTypes": ["Egress"], "egress": [{"to": [dns], "ports": [{"port": "dns", "protocol": "UDP"}]}, {"to": [{"ipBlock": {"cidr": api}}]}]});
     let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"}, "spec": spec});
     let script = format!(
-        "curl -s -m 1 {}:8080; echo $?; dig +short +search kubernetes | wc -l",
+        "curl -s -m 1 {}:8080; echo $?; curl -ks -m 9 -o /dev/null -w %{{http_code}} https://kubernetes; echo",
         field(&host, "pod/target", ".status.podIP")
     );
     let newcomers = (0..4).map(|number| {
@@ -153,5 +154,5 @@ fn a_new_pod_is_closed_from_its_first_packet_and_can_be_allowed_dns_by_its_usual
         pod
     });
     host.apply(&[policy].into_iter().chain(newcomers).map(|object| format!("---\n{object}\n")).collect::<String>());
-    host.until("kubectl logs -l closed=yes | xargs", "28 1 28 1 28 1 28 1");
+    host.until("kubectl logs -l closed=yes | xargs", "28 401 28 401 28 401 28 401");
 }

@@ -34,8 +34,13 @@ fn every_kind_of_address_leads_to_the_endpoints_from_the_host_and_from_pods() {
         assert_eq!(host.run(&answers(&outer)), "one two");
     }
 
+    let is_kept_out = format!("curl -s -m 1 {outer} >/dev/null || echo $?");
+    host.run("kubectl annotate service web service.beta.kubernetes.io/load-balancer-source-ranges=192.0.2.0/24");
+    host.until(&is_kept_out, "28");
+    host.run("kubectl annotate service web service.beta.kubernetes.io/load-balancer-source-ranges-");
+    host.until(&is_kept_out, "");
     host.run("kubectl patch service web -p '{\"spec\": {\"loadBalancerSourceRanges\": [\"192.0.2.0/24\"]}}'");
-    host.until(&format!("curl -s -m 1 {outer} >/dev/null || echo $?"), "28");
+    host.until(&is_kept_out, "28");
     host.run("kubectl label pods one two app-");
     host.until(&format!("curl -s -m 1 {inner} >/dev/null || echo $?"), "7");
     host.until(&inside("client", &format!("curl -s -m 1 {inner} >/dev/null || echo $?")), "7");
@@ -75,6 +80,27 @@ fn local_policies_affinity_and_hand_made_endpoints_choose_as_they_say() {
     assert_eq!(host.run(&inside("client", &answers("sticky"))), chosen);
     host.run(&format!("kubectl label pod {chosen} app-"));
     host.until(&inside("client", &format!("{} | grep -v {chosen} | wc -w", answers("sticky"))), "1");
+}
+
+#[test]
+fn a_service_can_lead_to_the_host_and_none_can_take_the_clusters_own_addresses() {
+    let host = guarded_host(1);
+    host.run("mkdir www; echo home >www/index.html");
+    let _server = host.background("busybox httpd -f -h www -p 8099");
+    let subset = json!({"addresses": [{"ip": own_address(&host)}], "ports": [{"name": "http", "port": 8099}]});
+    let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "home"}, "subsets": [subset]});
+    apply(&host, [pod("client", "node-1", json!({})), service("home", "", json!({"selector": null})), endpoints]);
+    host.until(&answers(&field(&host, "service/home", ".spec.clusterIP")), "home");
+
+    let api = field(&host, "endpoints/kubernetes", ".subsets[0].addresses[0].ip");
+    host.fails(
+        &format!("kubectl expose pod client --selector a=b --port 6443 --external-ip {api}"),
+        "the API server's address",
+    );
+    let dns = field(&host, "-n kube-system service/kube-dns", ".spec.clusterIP");
+    host.run("kubectl delete services,endpoints,endpointslices --all; kubectl delete -n kube-system services --all");
+    host.fails(&format!("kubectl create service clusterip mine --tcp 53 --clusterip {dns}"), "already allocated");
+    host.until(&inside("client", "curl -ks -m 2 -o /dev/null -w %{http_code} https://kubernetes"), "401");
 }
 
 #[test]

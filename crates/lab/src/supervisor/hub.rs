@@ -9,7 +9,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
 use rustix::thread::UnshareFlags;
-use skiff_network::{Netlink, Subnets};
+use skiff_network::{HOST_LINK, Netlink, Subnets};
 use tokio::process::Command;
 
 use super::{Supervisor, keep_running, relay};
@@ -19,7 +19,6 @@ use crate::processes::{Process, Role};
 use crate::settings::Node;
 
 const BRIDGE: &str = "nodes";
-const TO_HOST: &str = "host";
 const UPLINK: &str = "uplink";
 const IN_NODE: &str = "eth0";
 
@@ -49,8 +48,8 @@ impl Hub {
         let host = Netlink::open()?;
         // The hub of a supervisor that was killed may not be gone yet.
         host.remove(id).await?;
-        host.add_veth(id, TO_HOST, namespace.as_fd()).await?;
-        links.configure(TO_HOST, subnets.hub_toward_host()).await?;
+        host.add_veth(id, HOST_LINK, namespace.as_fd()).await?;
+        links.configure(HOST_LINK, subnets.hub_toward_host()).await?;
         host.configure(id, subnets.host()).await?;
         host.route(subnets.all(), subnets.hub_toward_host().addr()).await?;
 

@@ -9,8 +9,8 @@ use skiff_model::Key;
 use skiff_model::endpoints::{Endpoint, EndpointSlice};
 use skiff_model::service::{Protocol, Service, ServicePort, TrafficPolicy};
 
-/// These answer at their own addresses in the hub, and so need no rule. A new cluster therefore has none.
-const SERVED_IN_PLACE: [(&str, &str); 2] = [("default", "kubernetes"), ("kube-system", "kube-dns")];
+/// The older way to say `loadBalancerSourceRanges`.
+const SOURCES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 
 /// Whose connections the rules are for.
 pub enum Place {
@@ -42,10 +42,13 @@ pub struct Backing {
 
 pub fn of(service: &Service, slices: &[Arc<EndpointSlice>], place: &Place) -> Vec<(Front, Backing)> {
     let (spec, meta) = (&service.spec, &service.metadata);
-    let Some(inside) = service.address().filter(|_| !SERVED_IN_PLACE.contains(&(&meta.namespace, &meta.name))) else {
+    let Some(inside) = service.address().filter(|_| !is_served_in_place(service, place)) else {
         return vec![];
     };
-    let ranges = &spec.load_balancer_source_ranges;
+    let mut ranges: Vec<_> = spec.load_balancer_source_ranges.iter().map(String::as_str).collect();
+    if ranges.is_empty() {
+        ranges.extend(meta.annotation(SOURCES_ANNOTATION).unwrap_or_default().trim().split_terminator(','));
+    }
     let sources =
         (!ranges.is_empty()).then(|| ranges.iter().filter_map(|range| range.trim().parse().ok()).collect::<Vec<_>>());
     let node_for = |policy| match place {
@@ -75,6 +78,15 @@ pub fn of(service: &Service, slices: &[Arc<EndpointSlice>], place: &Place) -> Ve
         }
     }
     fronts
+}
+
+/// Two Services answer at their own addresses in the hub. A node has rules for the API server's all the same, since
+/// policies name it by its endpoint.
+fn is_served_in_place(Service { metadata, .. }: &Service, place: &Place) -> bool {
+    matches!(
+        (&*metadata.namespace, &*metadata.name, place),
+        ("kube-system", "kube-dns", _) | ("default", "kubernetes", Place::Hub)
+    )
 }
 
 /// Those on `node` alone, if one is given.

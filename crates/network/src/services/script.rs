@@ -8,6 +8,7 @@ use std::net::SocketAddrV4;
 
 use super::fronts::{Backing, Front, Place};
 use super::{Change, Observed, Pickers};
+use crate::HOST_LINK;
 use crate::nft::{set_of, without_table};
 
 const TABLE: &str = "ip skiff-services";
@@ -42,13 +43,14 @@ pub fn write(Observed { place, pickers, changes, wanted }: &Observed) -> (String
 }
 
 fn frame(place: &Place) -> String {
-    // A pod that reaches itself through a Service must not see its own address, or it would answer past the node.
+    // Whoever reaches itself through a Service must not see its own address, or it would answer past these rules.
     let hairpin = match place {
-        Place::Node { pods, .. } => set_of(pods.hosts().map(|pod| format!("{pod} . {pod}"))),
-        Place::Hub => None,
+        Place::Node { pods, .. } => {
+            set_of(pods.hosts().map(|pod| format!("{pod} . {pod}"))).map(|pairs| format!("ip saddr . ip daddr {pairs}"))
+        }
+        Place::Hub => Some(format!("oifname {HOST_LINK}")),
     };
-    let hairpin =
-        hairpin.map(|pairs| format!("ct status dnat ip saddr . ip daddr {pairs} masquerade")).unwrap_or_default();
+    let hairpin = hairpin.map(|going_back| format!("ct status dnat {going_back} masquerade")).unwrap_or_default();
     format!(
         "table {TABLE} {{
             map fronts {{ type ipv4_addr . inet_proto . inet_service : verdict; }}
