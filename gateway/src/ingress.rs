@@ -117,7 +117,10 @@ impl Loop for Statuses {
                 plan.create(Kind::INGRESS_CLASS, class, "Ingresses may name it");
             }
             Observed::Ingress { ingress, is_ours: true, address, bad_secrets } => {
-                plan.set_status(ingress, &ingress.status, Balanced::at(*address));
+                // Another controller may also take Ingresses with no class, and the two would overwrite each other for ever.
+                if ingress.class().is_some() || ingress.status == Balanced::default() {
+                    plan.set_status(ingress, &ingress.status, Balanced::at(*address));
+                }
                 for name in bad_secrets {
                     let why = format!(
                         "there is no Secret {name:?} of the type kubernetes.io/tls with a certificate and its key"

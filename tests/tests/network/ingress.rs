@@ -62,10 +62,17 @@ fn requests_are_routed_over_http_tls_http2_and_websocket() {
     let stripped = curl("-H 'Connection: x-forwarded-for' http://shop.example/cgi-bin/headers | grep _FOR=");
     assert_eq!(host.run(&stripped), format!("HTTP_X_FORWARDED_FOR={own}"));
     assert_eq!(host.run(&curl("-o /dev/null -w '%{http_code}' -H 'Host: me@shop.example' http://shop.example")), "400");
+    host.run(r#"kubectl patch ingress shop --subresource status --type merge -p '{"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}'"#);
     host.run("kubectl delete secret shop");
     host.until(
         "kubectl get events --field-selector reason=BadCertificate -o jsonpath='{..involvedObject.name}'",
         "shop",
+    );
+
+    assert_eq!(
+        field(&host, "ingress/shop", ".status.loadBalancer.ingress[0].ip"),
+        "192.0.2.1",
+        "another controller's stays"
     );
 
     let upgrade = r"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
