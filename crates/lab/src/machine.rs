@@ -1,11 +1,10 @@
 //! The programs that real nodes need from the machine, and the packages that they come in.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::Access;
-use skiff_network::cni;
+use skiff_network::{cni, search_path};
 
 /// Each program with its Debian package.
 const FOR_NODES: [(&str, &str); 6] = [
@@ -30,13 +29,6 @@ pub fn missing(uplink: bool) -> Vec<(&'static str, &'static str)> {
 
 pub fn program(name: &str) -> Result<PathBuf> {
     candidates(name).next().with_context(|| format!("{name} is not installed"))
-}
-
-/// `PATH`, and the folders that an ordinary user's lacks.
-pub fn search_path() -> OsString {
-    let mut path = std::env::var_os("PATH").unwrap_or("/usr/bin".into());
-    path.push(":/usr/local/sbin:/usr/sbin:/sbin");
-    path
 }
 
 fn candidates(name: &str) -> impl Iterator<Item = PathBuf> {

@@ -3,12 +3,14 @@
 pub mod cni;
 pub mod host_ports;
 mod netlink;
-mod nft;
+pub mod nft;
 pub mod policy;
+mod programs;
 pub mod services;
 mod subnets;
 
 pub use netlink::{Error, Netlink};
+pub use programs::search_path;
 pub use subnets::Subnets;
 
 /// The hub's end of its link to the host.

@@ -4,7 +4,9 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
+
+use crate::programs::administering;
 
 pub async fn run(script: impl AsRef<str> + Send + 'static) -> io::Result<()> {
     tokio::task::spawn_blocking(move || run_blocking(script.as_ref())).await?
@@ -18,14 +20,6 @@ pub fn run_blocking(script: &str) -> io::Result<()> {
     let output = child.wait_with_output()?;
     let complaint = || String::from_utf8_lossy(&output.stderr).lines().take(3).collect::<Vec<_>>().join("\n");
     if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("nft: {}", complaint()))) }
-}
-
-/// A program that may be in a folder which only root's own `PATH` has.
-pub fn administering(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin");
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    command
 }
 
 /// Removes a table, whether or not it is there.

@@ -4,13 +4,11 @@ use std::convert::Infallible;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
 use rustix::thread::UnshareFlags;
-use skiff_network::{HOST_LINK, Netlink, Subnets};
-use tokio::process::Command;
+use skiff_network::{HOST_LINK, Netlink, Subnets, nft};
 
 use super::{Supervisor, keep_running, relay};
 use crate::machine;
@@ -55,25 +53,19 @@ impl Hub {
 
         let hub = Self { namespace, links, subnets };
         if settings.uplink {
-            hub.masquerade().await.context("cannot prepare the uplink")?;
+            hub.masquerade().context("cannot prepare the uplink")?;
             relay::dns(in_network_of(&hub.namespace, || relay::DnsSockets::bind(subnets.hub().addr()))?);
         }
         Ok(hub)
     }
 
     /// pasta serves one address, so all that leaves through it must seem to come from the hub.
-    async fn masquerade(&self) -> Result<()> {
+    fn masquerade(&self) -> Result<()> {
         let rules = format!(
             "add table ip skiff; add chain ip skiff out {{ type nat hook postrouting priority 100; }}; \
              add rule ip skiff out oifname {UPLINK} masquerade"
         );
-        let nft = machine::program("nft")?;
-        let child = in_network_of(&self.namespace, || {
-            Ok(Command::new(nft).arg(rules).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?)
-        })?;
-        let output = child.wait_with_output().await?;
-        ensure!(output.status.success(), "nft: {}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(())
+        in_network_of(&self.namespace, || Ok(nft::run_blocking(&rules)?))
     }
 
     pub fn listen(&self, address: SocketAddr) -> Result<OwnedFd> {

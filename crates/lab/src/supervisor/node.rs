@@ -103,7 +103,7 @@ impl Supervisor {
     fn containerd(&self, role: &Role) -> Result<Command> {
         let mut command = self.command(role, machine::program("containerd")?)?;
         command.args(["--config", &format!("{FOLDER}/containerd.toml")]);
-        command.env("NOTIFY_SOCKET", NOTIFY_SOCKET).env("PATH", machine::search_path());
+        command.env("NOTIFY_SOCKET", NOTIFY_SOCKET).env("PATH", skiff_network::search_path());
         // Both lead into the host's /run, or to a folder that the node may not see.
         command.env_remove("XDG_RUNTIME_DIR").env_remove("TMPDIR");
 

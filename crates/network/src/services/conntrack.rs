@@ -41,7 +41,7 @@ fn stale_flows(changes: &[Change], was_unknown: bool) -> Vec<Vec<String>> {
 }
 
 async fn forget(filter: &[String]) -> io::Result<()> {
-    let mut conntrack = Command::from(crate::nft::administering("conntrack"));
+    let mut conntrack = Command::from(crate::programs::administering("conntrack"));
     conntrack.args(["--delete", "--proto", "udp"]).args(filter);
     // It also fails when there is no such flow, which is the usual case.
     conntrack.status().await.map(drop).map_err(|error| io::Error::other(format!("cannot run conntrack: {error}")))
