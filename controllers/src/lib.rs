@@ -1,7 +1,10 @@
 //! The controllers, one module each. Every one has a `start`, an `observe` and a `compare`.
 
+mod autoscaler;
+mod cron_job;
 mod daemon_set;
 mod deployment;
+mod disruption;
 mod endpoints;
 mod event_expiry;
 mod eviction;
@@ -16,6 +19,8 @@ mod node_health;
 mod replica_set;
 mod root_ca;
 mod service_account;
+mod stateful_set;
+mod storage;
 mod workload;
 
 use std::path::PathBuf;
@@ -56,7 +61,12 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     replica_set::start(&runtime);
     deployment::start(&runtime);
     daemon_set::start(&runtime);
+    stateful_set::start(&runtime);
     job::start(&runtime);
+    cron_job::start(&runtime);
+    autoscaler::start(&runtime);
+    disruption::start(&runtime);
+    storage::start(&runtime);
     node_health::start(&runtime);
     eviction::start(&runtime);
     service_account::start(&runtime);

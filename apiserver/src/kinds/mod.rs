@@ -1,10 +1,13 @@
 //! The kinds. Each is one entry, in a file of its own: names, subresources, columns, defaults and rules.
 //! Types and constant defaults come from the schema table, and everything else from the pipeline.
 
+mod autoscaler;
 mod config_map;
 mod controller_revision;
+mod cron_job;
 mod daemon_set;
 mod deployment;
+mod disruption_budget;
 mod endpoints;
 mod event;
 mod ingress;
@@ -20,6 +23,8 @@ mod pod;
 mod pod_admission;
 mod pod_changes;
 mod pod_columns;
+mod pod_template;
+mod priority_class;
 mod rbac;
 mod registry;
 mod replica_set;
@@ -28,6 +33,8 @@ mod runtime_class;
 mod secret;
 mod service;
 mod service_account;
+mod stateful_set;
+mod storage;
 mod subresource;
 mod template;
 mod token;
@@ -49,7 +56,10 @@ fn builtin() -> Vec<Kind> {
         event::core_kind(),
         namespace::kind(),
         node::kind(),
+        storage::claim_kind(),
+        storage::volume_kind(),
         pod::kind(),
+        pod_template::kind(),
         replication_controller::kind(),
         secret::kind(),
         service_account::kind(),
@@ -58,13 +68,20 @@ fn builtin() -> Vec<Kind> {
         daemon_set::kind(),
         deployment::kind(),
         replica_set::kind(),
+        stateful_set::kind(),
         event::kind(),
+        autoscaler::kind(),
+        autoscaler::v1_kind(),
+        cron_job::kind(),
         job::kind(),
         lease::kind(),
         endpoints::slice_kind(),
         ingress::class_kind(),
         ingress::kind(),
         network_policy::kind(),
+        disruption_budget::kind(),
+        storage::class_kind(),
+        priority_class::kind(),
         runtime_class::kind(),
         token::review_kind(),
     ];

@@ -13,10 +13,15 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub const AUTOSCALER: Self =
+        Self::namespaced("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+    pub const CLAIM: Self = Self::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
     pub const CONFIG_MAP: Self = Self::namespaced("v1", "ConfigMap", "configmaps");
     pub const CONTROLLER_REVISION: Self = Self::namespaced("apps/v1", "ControllerRevision", "controllerrevisions");
+    pub const CRON_JOB: Self = Self::namespaced("batch/v1", "CronJob", "cronjobs");
     pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
     pub const DEPLOYMENT: Self = Self::namespaced("apps/v1", "Deployment", "deployments");
+    pub const DISRUPTION_BUDGET: Self = Self::namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
     pub const ENDPOINTS: Self = Self::namespaced("v1", "Endpoints", "endpoints");
     pub const ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
     pub const EVENT: Self = Self::namespaced("v1", "Event", "events");
@@ -34,6 +39,9 @@ impl Kind {
     pub const SECRET: Self = Self::namespaced("v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::namespaced("v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "ServiceAccount", "serviceaccounts");
+    pub const STATEFUL_SET: Self = Self::namespaced("apps/v1", "StatefulSet", "statefulsets");
+    pub const STORAGE_CLASS: Self = Self::cluster_wide("storage.k8s.io/v1", "StorageClass", "storageclasses");
+    pub const VOLUME: Self = Self::cluster_wide("v1", "PersistentVolume", "persistentvolumes");
 
     pub const fn namespaced(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
         let (api_version, name, plural) = (Cow::Borrowed(api_version), Cow::Borrowed(name), Cow::Borrowed(plural));

@@ -1,6 +1,8 @@
 //! What objects mean: quantities, selectors, conditions and pod predicates.
 
+pub mod budget;
 mod clock;
+mod company;
 mod condition;
 pub mod endpoints;
 mod field_path;
@@ -16,10 +18,12 @@ mod random;
 mod resources;
 mod selector;
 pub mod service;
+pub mod storage;
 pub mod support;
 mod view;
 
 pub use clock::{Clock, after, whole_second};
+pub use company::{Company, PodTerm, Spread};
 pub use condition::{Condition, Conditions, Truth};
 pub use field_path::FieldPath;
 pub use host_port::HostPort;
@@ -27,8 +31,8 @@ pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};
 pub use node::{Node, NodeSpec, NodeStatus};
-pub use placement::{Effect, Placement, Taint, Toleration};
-pub use pod::{ContainerPort, Phase, Pod, PodSpec, PodStatus};
+pub use placement::{Effect, NodeSelector, Placement, Taint, Toleration};
+pub use pod::*;
 pub use quantity::{Quantity, QuantityError};
 pub use random::Random;
 pub use resources::Resources;

@@ -1,4 +1,4 @@
-//! Which nodes a pod may run on: node selectors, required node affinity, taints and tolerations.
+//! Which nodes a pod may run on: node selectors, node affinity, taints and tolerations.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::{Labels, Meta, Requirement};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Placement {
     pub node_selector: Labels,
-    pub(crate) required_terms: Option<Vec<Term>>,
+    pub(crate) affinity: NodeAffinity,
     pub tolerations: Vec<Toleration>,
 }
 
@@ -17,12 +17,17 @@ impl Placement {
     /// Whether the node selector and the required node affinity both accept `node`.
     pub fn selects(&self, node: &Meta) -> bool {
         self.node_selector.iter().all(|(key, value)| node.label(key) == Some(value))
-            && self.required_terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
+            && self.affinity.required.as_ref().is_none_or(|selector| selector.matches(node))
+    }
+
+    /// The weights of the preferred terms that `node` matches, added up.
+    pub fn liking_for(&self, node: &Meta) -> i64 {
+        self.affinity.preferred.iter().filter(|term| term.preference.matches(node)).map(|term| term.weight).sum()
     }
 
     /// The node that the affinity asks for by name, as a DaemonSet's pod does.
     pub fn pinned_node(&self) -> Option<&str> {
-        let [term] = self.required_terms.as_deref()? else { return None };
+        let [term] = self.affinity.required.as_ref()?.terms.as_deref()? else { return None };
         term.match_fields.iter().find_map(|field| match (field.operator, field.values.as_slice()) {
             (crate::Operator::In, [name]) => Some(name.as_str()),
             _ => None,
@@ -39,34 +44,39 @@ impl Placement {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Affinity {
-    node_affinity: NodeAffinity,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Box<[Preference]>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeAffinity {
-    required_during_scheduling_ignored_during_execution: Option<NodeSelector>,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+struct Preference {
+    weight: i64,
+    preference: Term,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
-    node_selector_terms: Option<Vec<Term>>,
+/// Terms of which a node must match one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct NodeSelector {
+    #[serde(rename = "nodeSelectorTerms")]
+    terms: Option<Box<[Term]>>,
 }
 
-impl Affinity {
-    pub(crate) fn required_terms(self) -> Option<Vec<Term>> {
-        let selector = self.node_affinity.required_during_scheduling_ignored_during_execution?;
-        Some(selector.node_selector_terms.unwrap_or_default())
+impl NodeSelector {
+    pub fn matches(&self, node: &Meta) -> bool {
+        self.terms.iter().flatten().any(|term| term.matches(node))
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Term {
+struct Term {
     match_expressions: Vec<Requirement>,
     /// The only field that the API allows here is `metadata.name`.
     match_fields: Vec<Requirement>,

@@ -37,7 +37,7 @@ use Support::{Holds, Ignored, Needs, Only, Parts, Works};
 
 const POD: &[(&str, Support)] = &[
     ("activeDeadlineSeconds", Works),
-    ("affinity", Parts(AFFINITY)),
+    ("affinity", Works),
     ("automountServiceAccountToken", Works),
     ("containers", Parts(CONTAINER)),
     ("dnsConfig", Works),
@@ -57,9 +57,9 @@ const POD: &[(&str, Support)] = &[
     ("nodeSelector", Works),
     ("os", Parts(&[("name", Only("linux"))])),
     ("overhead", Works),
-    ("preemptionPolicy", Only("PreemptLowerPriority")),
-    ("priority", Only("0")),
-    ("priorityClassName", Ignored),
+    ("preemptionPolicy", Works),
+    ("priority", Works),
+    ("priorityClassName", Works),
     ("readinessGates", Works),
     ("resources", Ignored),
     ("restartPolicy", Works),
@@ -74,20 +74,8 @@ const POD: &[(&str, Support)] = &[
     ("subdomain", Works),
     ("terminationGracePeriodSeconds", Works),
     ("tolerations", Works),
-    ("topologySpreadConstraints", Ignored),
+    ("topologySpreadConstraints", Works),
     ("volumes", Parts(VOLUME)),
-];
-
-const AFFINITY: &[(&str, Support)] = &[
-    (
-        "nodeAffinity",
-        Parts(&[
-            ("requiredDuringSchedulingIgnoredDuringExecution", Works),
-            ("preferredDuringSchedulingIgnoredDuringExecution", Ignored),
-        ]),
-    ),
-    ("podAffinity", Ignored),
-    ("podAntiAffinity", Ignored),
 ];
 
 const CONTAINER: &[(&str, Support)] = &[

@@ -56,12 +56,25 @@ const ROOTS: &[Root] = &[
     root("io.k8s.api.rbac.v1.Role", "rbac.authorization.k8s.io/v1", "namespaces/default/roles"),
     root("io.k8s.api.rbac.v1.RoleBinding", "rbac.authorization.k8s.io/v1", "namespaces/default/rolebindings"),
     root("io.k8s.api.authentication.v1.TokenReview", "authentication.k8s.io/v1", "tokenreviews"),
+    root("io.k8s.api.core.v1.PersistentVolume", "v1", "persistentvolumes"),
+    root("io.k8s.api.core.v1.PersistentVolumeClaim", "v1", "namespaces/default/persistentvolumeclaims"),
+    root("io.k8s.api.core.v1.PodTemplate", "v1", "namespaces/default/podtemplates"),
+    root("io.k8s.api.apps.v1.StatefulSet", "apps/v1", "namespaces/default/statefulsets"),
+    root("io.k8s.api.autoscaling.v2.HorizontalPodAutoscaler", "autoscaling/v2", AUTOSCALERS),
+    root("io.k8s.api.autoscaling.v1.HorizontalPodAutoscaler", "autoscaling/v1", AUTOSCALERS),
+    root("io.k8s.api.batch.v1.CronJob", "batch/v1", "namespaces/default/cronjobs"),
+    root("io.k8s.api.policy.v1.PodDisruptionBudget", "policy/v1", "namespaces/default/poddisruptionbudgets"),
+    root("io.k8s.api.scheduling.v1.PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
+    root("io.k8s.api.storage.v1.StorageClass", "storage.k8s.io/v1", "storageclasses"),
 ];
+
+const AUTOSCALERS: &str = "namespaces/default/horizontalpodautoscalers";
 
 /// Types that are sent or answered, but never created.
 const OTHERS: &[&str] = &[
     "io.k8s.api.authentication.v1.TokenRequest",
     "io.k8s.api.autoscaling.v1.Scale",
+    "io.k8s.api.policy.v1.Eviction",
     "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions",
     "io.k8s.apimachinery.pkg.apis.meta.v1.Status",
 ];

@@ -26,6 +26,7 @@ const DEPENDENT: &[&str] = &[
     "DaemonSetUpdateStrategy.rollingUpdate",
     "DeploymentStrategy.rollingUpdate",
     "EphemeralContainer.imagePullPolicy",
+    "HorizontalPodAutoscalerSpec.metrics",
     "ImageVolumeSource.pullPolicy",
     "JobSpec.backoffLimit",
     "JobSpec.completions",
@@ -34,6 +35,7 @@ const DEPENDENT: &[&str] = &[
     "NetworkPolicySpec.policyTypes",
     "NodeSpec.taints",
     "ServiceSpec.internalTrafficPolicy",
+    "StatefulSetUpdateStrategy.rollingUpdate",
     "Volume.emptyDir",
 ];
 

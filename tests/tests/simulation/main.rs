@@ -1,5 +1,9 @@
 //! Whole clusters on virtual time. A seed decides everything, so a failure repeats.
 
+mod disruption;
+mod scheduling;
+mod storage;
+mod workloads;
 mod world;
 
 use std::collections::BTreeSet;

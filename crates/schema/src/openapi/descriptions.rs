@@ -1,7 +1,8 @@
 //! The descriptions of built-in types and fields, which come from k8s-openapi.
 
 use k8s_openapi::api::{
-    apps, authentication, autoscaling, batch, coordination, core, discovery, events, networking, node, rbac,
+    apps, authentication, autoscaling, batch, coordination, core, discovery, events, networking, node, policy, rbac,
+    scheduling, storage,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta;
 use schemars::SchemaGenerator;
@@ -26,9 +27,13 @@ impl Descriptions {
             apps::v1::DaemonSet,
             apps::v1::Deployment,
             apps::v1::ReplicaSet,
+            apps::v1::StatefulSet,
             authentication::v1::TokenRequest,
             authentication::v1::TokenReview,
+            autoscaling::v1::HorizontalPodAutoscaler,
             autoscaling::v1::Scale,
+            autoscaling::v2::HorizontalPodAutoscaler,
+            batch::v1::CronJob,
             batch::v1::Job,
             coordination::v1::Lease,
             core::v1::Binding,
@@ -37,7 +42,10 @@ impl Descriptions {
             core::v1::Event,
             core::v1::Namespace,
             core::v1::Node,
+            core::v1::PersistentVolume,
+            core::v1::PersistentVolumeClaim,
             core::v1::Pod,
+            core::v1::PodTemplate,
             core::v1::ReplicationController,
             core::v1::Secret,
             core::v1::Service,
@@ -50,10 +58,14 @@ impl Descriptions {
             networking::v1::IngressClass,
             networking::v1::NetworkPolicy,
             node::v1::RuntimeClass,
+            policy::v1::Eviction,
+            policy::v1::PodDisruptionBudget,
             rbac::v1::ClusterRole,
             rbac::v1::ClusterRoleBinding,
             rbac::v1::Role,
             rbac::v1::RoleBinding,
+            scheduling::v1::PriorityClass,
+            storage::v1::StorageClass,
         );
         let mut types = Value::from(generator.take_definitions(false));
         for (name, description) in METRICS {

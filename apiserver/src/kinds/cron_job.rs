@@ -1,0 +1,7 @@
+//! CronJob.
+
+use super::Kind;
+
+pub fn kind() -> Kind {
+    Kind::builtin("batch", "CronJob", "cronjobs")
+}

@@ -1,0 +1,7 @@
+//! PodDisruptionBudget.
+
+use super::Kind;
+
+pub fn kind() -> Kind {
+    Kind::builtin("policy", "PodDisruptionBudget", "poddisruptionbudgets")
+}

@@ -1,0 +1,7 @@
+//! PodTemplate.
+
+use super::Kind;
+
+pub fn kind() -> Kind {
+    Kind::builtin("", "PodTemplate", "podtemplates")
+}

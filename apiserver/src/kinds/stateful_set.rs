@@ -1,0 +1,7 @@
+//! StatefulSet.
+
+use super::Kind;
+
+pub fn kind() -> Kind {
+    Kind::builtin("apps", "StatefulSet", "statefulsets")
+}

@@ -1,0 +1,3 @@
+//! autoscaler
+
+pub fn start(_: &skiff_control::Runtime) {}

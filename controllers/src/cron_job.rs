@@ -1,0 +1,3 @@
+//! cron_job
+
+pub fn start(_: &skiff_control::Runtime) {}

@@ -1,0 +1,3 @@
+//! disruption
+
+pub fn start(_: &skiff_control::Runtime) {}

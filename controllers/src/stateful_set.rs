@@ -1,0 +1,3 @@
+//! stateful_set
+
+pub fn start(_: &skiff_control::Runtime) {}

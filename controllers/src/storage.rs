@@ -1,0 +1,3 @@
+//! storage
+
+pub fn start(_: &skiff_control::Runtime) {}

@@ -1,0 +1,65 @@
+//! What has become of a pod.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Conditions, Pod};
+
+/// Only the conditions and the nomination are written back: the rest is the agent's to say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    #[serde(skip_serializing)]
+    pub phase: Phase,
+    pub conditions: Conditions,
+    /// Where the scheduler keeps room for a pod that it cannot bind yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nominated_node_name: Option<Box<str>>,
+    #[serde(skip_serializing)]
+    pub start_time: Option<Timestamp>,
+    #[serde(skip_serializing)]
+    pub container_statuses: Vec<ContainerStatus>,
+    #[serde(skip_serializing, rename = "podIP")]
+    pub pod_ip: Option<std::net::IpAddr>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    restart_count: i32,
+    state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    terminated: Termination,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Termination {
+    finished_at: Option<Timestamp>,
+}
+
+impl Pod {
+    pub fn restarts(&self) -> usize {
+        self.status.container_statuses.iter().map(|container| container.restart_count.max(0) as usize).sum()
+    }
+
+    /// When its last container ended.
+    pub fn finished_at(&self) -> Option<Timestamp> {
+        self.status.container_statuses.iter().filter_map(|container| container.state.terminated.finished_at).max()
+    }
+}
