@@ -102,14 +102,27 @@ impl Runtime {
 
     /// The cache of the objects that match a field selector, such as `spec.nodeName=node-1`.
     pub fn cache_where<T: Object>(&self, field_selector: &str) -> Cache<T> {
+        self.cache_of_selection(field_selector, "")
+    }
+
+    /// The cache of the objects that match a label selector.
+    pub fn cache_labelled<T: Object>(&self, label_selector: &str) -> Cache<T> {
+        self.cache_of_selection("", label_selector)
+    }
+
+    fn cache_of_selection<T: Object>(&self, fields: &str, labels: &str) -> Cache<T> {
         let view = TypeId::of::<T>();
-        let fits = |held, watch: &Watch| held == view && watch.field_selector == field_selector;
-        Cache::new(self.share(view, fits, |api| Watch::new::<T>(api, T::KIND, field_selector, JSON)))
+        let fits = |held, watch: &Watch| held == view && watch.selects(fields, labels);
+        Cache::new(self.share(view, fits, |api| {
+            let mut watch = Watch::new::<T>(api, T::KIND, fields, JSON);
+            watch.label_selector = labels.to_owned();
+            watch
+        }))
     }
 
     /// The metadata of all objects of `kind`, from a cache that is already there if possible.
     pub fn metadata(&self, kind: &Kind) -> Arc<Store> {
-        let fits = |_, watch: &Watch| watch.store.kind() == kind && watch.field_selector.is_empty();
+        let fits = |_, watch: &Watch| watch.store.kind() == kind && watch.selects("", "");
         self.share(TypeId::of::<Metadata>(), fits, |api| Watch::new::<Metadata>(api, kind.clone(), "", METADATA_ONLY))
     }
 

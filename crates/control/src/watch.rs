@@ -28,6 +28,7 @@ pub(crate) struct Watch {
     /// Empty for all of them.
     pub namespace: String,
     pub field_selector: String,
+    pub label_selector: String,
     accept: &'static str,
     decode: fn(&str) -> serde_json::Result<Arc<dyn View>>,
     api: Api,
@@ -69,6 +70,7 @@ impl Watch {
             store: Arc::new(Store::new(kind)),
             namespace: String::new(),
             field_selector: field_selector.to_owned(),
+            label_selector: String::new(),
             accept,
             decode: |json| Ok(Arc::new(serde_json::from_str::<T>(json)?)),
             api,
@@ -118,7 +120,11 @@ impl Watch {
             Position::Listing { .. } => "sendInitialEvents=true&resourceVersionMatch=NotOlderThan".to_owned(),
             Position::Following(revision) => format!("resourceVersion={revision}"),
         };
-        let query = api::query(&[("allowWatchBookmarks", "true"), ("fieldSelector", &self.field_selector)]);
+        let query = api::query(&[
+            ("allowWatchBookmarks", "true"),
+            ("fieldSelector", &self.field_selector),
+            ("labelSelector", &self.label_selector),
+        ]);
         let uri = format!("{}?watch=true&{query}&{start}", self.store.kind().collection_path(&self.namespace));
         let request = http::Request::get(uri).header(ACCEPT, self.accept).header("skiff-watch", &id);
         *self.stream_id.lock() = id;
@@ -210,6 +216,10 @@ impl Watch {
             }
             patience = (patience * 2).clamp(EVENT_PATIENCE, SLOWEST_RETRY);
         }
+    }
+
+    pub fn selects(&self, fields: &str, labels: &str) -> bool {
+        self.field_selector == fields && self.label_selector == labels
     }
 
     pub fn stop(&self) {
