@@ -28,6 +28,7 @@ pub fn kind() -> Kind {
             Subresource::Attach,
             Subresource::Binding,
             Subresource::EphemeralContainers,
+            Subresource::Eviction,
             Subresource::Exec,
             Subresource::Log,
             Subresource::PortForward,

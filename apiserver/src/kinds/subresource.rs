@@ -1,4 +1,4 @@
-//! The paths below an object, and two kinds that exist only as their bodies.
+//! The paths below an object, and the kinds that exist only as their bodies.
 
 use std::sync::LazyLock;
 
@@ -11,6 +11,7 @@ pub enum Subresource {
     Attach,
     Binding,
     EphemeralContainers,
+    Eviction,
     Exec,
     Finalize,
     Log,
@@ -36,6 +37,7 @@ impl Subresource {
             Subresource::Attach => "attach",
             Subresource::Binding => "binding",
             Subresource::EphemeralContainers => "ephemeralcontainers",
+            Subresource::Eviction => "eviction",
             Subresource::Exec => "exec",
             Subresource::Finalize => "finalize",
             Subresource::Log => "log",
@@ -50,7 +52,7 @@ impl Subresource {
 
     pub fn verbs(self) -> &'static [&'static str] {
         match self {
-            Subresource::Binding | Subresource::Token => &["create"],
+            Subresource::Binding | Subresource::Eviction | Subresource::Token => &["create"],
             Subresource::Finalize => &["update"],
             Subresource::Log => &["get"],
             Subresource::Attach | Subresource::Exec | Subresource::PortForward => &["create", "get"],
@@ -71,6 +73,7 @@ impl Subresource {
     pub fn own_kind(self) -> Option<&'static Kind> {
         match self {
             Subresource::Binding => Some(&BINDING),
+            Subresource::Eviction => Some(&EVICTION),
             Subresource::Scale => Some(&SCALE),
             Subresource::Token => Some(&token::REQUEST),
             _ => None,
@@ -99,6 +102,8 @@ static SCALE: LazyLock<Kind> = LazyLock::new(|| Kind {
     rules: Rules { validate: |scale, _| scale.at("spec").at("replicas").non_negative(), ..Rules::PLAIN },
     ..Kind::builtin("autoscaling", "Scale", "scale")
 });
+
+static EVICTION: LazyLock<Kind> = LazyLock::new(|| Kind::builtin("policy", "Eviction", "eviction"));
 
 static BINDING: LazyLock<Kind> = LazyLock::new(|| Kind {
     rules: Rules { validate: validate_binding, ..Rules::PLAIN },

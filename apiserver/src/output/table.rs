@@ -28,6 +28,11 @@ impl Column {
         Column { format: "name", ..Column::field("Name", "/metadata/name", "") }
     }
 
+    /// For a name that is shown with a remark.
+    pub fn name_with(cell: fn(&Value, Timestamp) -> Value) -> Column {
+        Column { cell: Cell::Computed(cell), ..Column::name() }
+    }
+
     pub fn age() -> Column {
         Column::computed("Age", |object, now| age(&object["metadata"]["creationTimestamp"], now).into())
     }

@@ -2,9 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use skiff_store::Key;
+use skiff_model::Object;
+use skiff_store::{Key, Selection};
 
 use super::Call;
+use crate::ApiServer;
 use crate::access::rbac::{self, Action};
 use crate::kinds::text;
 use crate::status::{Result, Status};
@@ -18,6 +20,16 @@ struct Namespace {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     deletion_timestamp: Option<serde::de::IgnoredAny>,
+}
+
+impl ApiServer {
+    /// The stored objects of a kind in `namespace`, or everywhere if it is empty.
+    pub(crate) fn views<T: Object>(&self, namespace: &str) -> Result<Vec<T>> {
+        let collection = [&*T::KIND.plural, T::KIND.group()].join(".").trim_end_matches('.').to_owned();
+        let namespace = Some(namespace.to_owned()).filter(|name| !name.is_empty());
+        let page = self.store.list(&Selection { collection, namespace, ..Selection::default() }, None, None)?;
+        page.objects.iter().map(|object| serde_json::from_slice(&object.json).map_err(Status::internal)).collect()
+    }
 }
 
 impl Call<'_> {

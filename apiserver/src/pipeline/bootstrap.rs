@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use skiff_model::endpoints::{SERVICE_LABEL, SKIP_MIRROR_LABEL};
+use skiff_model::storage::{DEFAULT_CLASS, NODE_FOLDER, StorageClass};
 use skiff_store::Key;
 
 use super::Call;
@@ -22,11 +23,13 @@ const API: Place = (("", "services"), "default", "kubernetes");
 const API_ENDPOINTS: Place = (("", "endpoints"), "default", "kubernetes");
 const API_SLICE: Place = (("discovery.k8s.io", "endpointslices"), "default", "kubernetes");
 const DNS: Place = (("", "services"), "kube-system", "kube-dns");
+const STORAGE_CLASS: Place = (("storage.k8s.io", "storageclasses"), "", "standard");
 
 pub async fn bootstrap(server: &ApiServer) -> Result<()> {
     let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, (("", "namespaces"), "", name), json!({})));
     let role = |(name, rules)| apply(server, ((rbac::GROUP, "clusterroles"), "", name), json!({"rules": rules}));
-    try_join_all(namespaces.into_iter().chain(standard_roles::all().into_iter().map(role))).await?;
+    let class = storage_class(server)?.map(|class| apply(server, STORAGE_CLASS, class));
+    try_join_all(namespaces.into_iter().chain(standard_roles::all().into_iter().map(role)).chain(class)).await?;
 
     let insist = async |(place, object): (Place, Value)| match apply(server, place, object.clone()).await {
         // It cannot be mended in place: the block of addresses has changed, or a user's edit is in the way.
@@ -37,6 +40,16 @@ pub async fn bootstrap(server: &ApiServer) -> Result<()> {
         outcome => outcome,
     };
     try_join_all(own_services(server).into_iter().map(insist)).await.map(drop)
+}
+
+/// `None` if a class has its name. The user may change that one at will, and may prefer another as the default.
+fn storage_class(server: &ApiServer) -> Result<Option<Value>> {
+    let classes = server.views::<StorageClass>("")?;
+    let is_default = StorageClass::default_among(&classes).is_none();
+    Ok(classes.iter().all(|class| class.metadata.name != STORAGE_CLASS.2).then(|| {
+        json!({"metadata": {"annotations": {DEFAULT_CLASS: is_default.to_string()}},
+            "provisioner": NODE_FOLDER, "volumeBindingMode": "WaitForFirstConsumer"})
+    }))
 }
 
 /// Puts back the cluster's own Services, which `kubectl delete all --all` takes with the rest.

@@ -10,12 +10,13 @@ use skiff_model::Timestamp;
 use skiff_schema::{Extent, builtin, canonicalize};
 
 use super::options::validate_options;
-use super::write::{next_generation, take_metadata};
+use super::write::{Current, next_generation, take_metadata};
 use super::{Answer, Call};
 use crate::kinds::{Kind, items, spell, time};
 use crate::request::{Target, body};
 use crate::status::{Result, Status};
 
+const OPTIONS: &str = "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions";
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
 /// Deletes that wait together share a sync.
@@ -53,16 +54,19 @@ impl Call<'_> {
     }
 
     fn delete_options(&self, bytes: &[u8]) -> Result<Value> {
-        let schema = builtin("io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions");
-        let mut options = match bytes {
+        let options = match bytes {
             [] => json!({
                 "gracePeriodSeconds": self.query.number::<i64>("gracePeriodSeconds")?,
                 "orphanDependents": self.query.flag("orphanDependents"),
                 "propagationPolicy": self.query.text("propagationPolicy"),
             }),
-            _ => body::decode(bytes, body::media_type(&self.headers), &schema)?.value,
+            _ => body::decode(bytes, body::media_type(&self.headers), &builtin(OPTIONS))?.value,
         };
-        canonicalize(&mut options, &schema, Extent::Whole).map_err(Status::bad_request)?;
+        self.check_delete_options(options)
+    }
+
+    pub(super) fn check_delete_options(&self, mut options: Value) -> Result<Value> {
+        canonicalize(&mut options, &builtin(OPTIONS), Extent::Whole).map_err(Status::bad_request)?;
         // Wherever a client asks for a dry run, it must get one.
         if options.get("dryRun").is_none() {
             options["dryRun"] = self.dry_run();
@@ -86,17 +90,23 @@ impl Call<'_> {
         let _gate = if kind.collection == "namespaces" { Some(server.namespace_gate.write().await) } else { None };
         loop {
             let old = self.current()?;
-            let expected = &options["preconditions"];
-            self.require("UID", &expected["uid"], &old.object["metadata"]["uid"])?;
-            self.require("ResourceVersion", &expected["resourceVersion"], &old.revision.to_string().into())?;
-
-            let mut new = old.object.clone();
-            self.set_finalizers(&mut new, options);
-            mark(&mut new, &kind, options["gracePeriodSeconds"].as_i64(), self.now);
+            let new = self.marked(&old, options)?;
             if let Some(answer) = self.swap(Some(&old), new, !items(&options["dryRun"]).is_empty()).await? {
                 return Ok(answer);
             }
         }
+    }
+
+    /// The object as a delete with these options would leave it.
+    pub(super) fn marked(&mut self, old: &Current, options: &Value) -> Result<Value> {
+        let expected = &options["preconditions"];
+        self.require("UID", &expected["uid"], &old.object["metadata"]["uid"])?;
+        self.require("ResourceVersion", &expected["resourceVersion"], &old.revision.to_string().into())?;
+
+        let mut new = old.object.clone();
+        self.set_finalizers(&mut new, options);
+        mark(&mut new, &self.target.kind, options["gracePeriodSeconds"].as_i64(), self.now);
+        Ok(new)
     }
 
     /// Tells the garbage collector, by a finalizer, what to do with the object's dependents.

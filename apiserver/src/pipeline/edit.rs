@@ -50,6 +50,10 @@ impl Call<'_> {
         let options = self.write_options(&Edit::Create(Value::Null))?;
         let mut document = body::decode(bytes, body::media_type(&self.headers), &self.target.body_kind().schema)?;
         let object = &mut document.value;
+        // Older clients still send Evictions in this version, which has the same fields.
+        if object["apiVersion"] == "policy/v1beta1" {
+            object["apiVersion"] = "policy/v1".into();
+        }
         self.conform(object, Extent::Whole, &document.duplicates, options.unknown_fields)?;
         self.target.name.iter().for_each(|name| fill(&mut object["metadata"], "name", name.as_str()));
         self.locate(object)?;

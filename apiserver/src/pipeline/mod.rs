@@ -11,6 +11,7 @@ mod bootstrap;
 mod connect;
 mod delete;
 mod edit;
+mod eviction;
 mod json_patch;
 mod measure;
 mod options;
@@ -129,6 +130,7 @@ impl Call<'_> {
         match (verb, subresource) {
             _ if let Some(measure) = self.target.kind.rules.measure => self.measure(measure).await,
             (_, Some(Subresource::Binding)) => self.bind(&body).await,
+            (_, Some(Subresource::Eviction)) => self.evict(&body).await,
             ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer),
             ("get", _) => self.get(),
             ("list", _) => self.list(),

@@ -5,6 +5,7 @@ mod container;
 mod metadata;
 mod placement;
 mod pod_spec;
+mod storage;
 mod volume;
 
 use std::net::IpAddr;
@@ -12,9 +13,11 @@ use std::net::IpAddr;
 pub use check::{Check, Problem};
 pub use container::{amounts, port_name};
 pub use metadata::{annotations, finalizers, label_selector, labels, metadata};
-pub use placement::placement;
+pub use placement::{node_selector, placement};
 pub use pod_spec::pod_spec;
 use skiff_schema::{Shape, Struct};
+pub use storage::{access_modes, claim_spec, size};
+pub use volume::node_path;
 
 /// Checks every field whose schema lists its values. A status may hold values that a later version adds.
 pub fn choices(object: &Check, schema: &Struct) {

@@ -15,11 +15,7 @@ pub fn placement(spec: &Check) {
 
     let affinity = spec.at("affinity");
     let nodes = affinity.at("nodeAffinity");
-    let required = nodes.at(REQUIRED);
-    if required.is_set() && !required.at("nodeSelectorTerms").is_set() {
-        required.at("nodeSelectorTerms").missing("must have at least one node selector term");
-    }
-    required.at("nodeSelectorTerms").items().for_each(|term| node_term(&term));
+    node_selector(&nodes.at(REQUIRED));
     preferences(&nodes, "preference", node_term);
     for pods in [affinity.at("podAffinity"), affinity.at("podAntiAffinity")] {
         pods.at(REQUIRED).items().for_each(|term| topology_term(&term));
@@ -53,6 +49,14 @@ fn preferences(affinity: &Check, field: &str, term: fn(&Check)) {
         preference.at("weight").between(1, 100);
         term(&preference.at(field));
     }
+}
+
+pub fn node_selector(selector: &Check) {
+    let terms = selector.at("nodeSelectorTerms");
+    if selector.is_set() && !terms.is_set() {
+        terms.missing("must have at least one node selector term");
+    }
+    terms.items().for_each(|term| node_term(&term));
 }
 
 fn node_term(term: &Check) {

@@ -3,7 +3,7 @@
 use skiff_model::names;
 
 use super::container::downward_reference;
-use super::{Check, broken};
+use super::{Check, annotations, broken, claim_spec, labels};
 
 const FILE_FIELDS: [&str; 5] =
     ["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
@@ -18,7 +18,10 @@ pub fn volume(volume: &Check) {
     for (source, reference) in REFERENCES.into_iter().filter(|(source, _)| volume.at(source).is_set()) {
         volume.at(source).at(reference).required();
     }
-    volume.at("hostPath").at("path").follows(|path| broken([(!climbs(path), "must not contain '..'")]));
+    volume.at("hostPath").at("path").follows(node_path);
+    if volume.at("ephemeral").is_set() {
+        claim_template(volume.at("ephemeral").at("volumeClaimTemplate").required());
+    }
     ["configMap", "downwardAPI", "projected", "secret"].iter().for_each(|source| files(&volume.at(source)));
     for projection in volume.at("projected").at("sources").items() {
         ["configMap", "downwardAPI", "secret"].iter().for_each(|source| files(&projection.at(source)));
@@ -27,6 +30,24 @@ pub fn volume(volume: &Check) {
             token.at("path").required().follows(file_path);
             token.at("expirationSeconds").between(600, 1 << 32);
         }
+    }
+}
+
+pub fn node_path(path: &str) -> Vec<String> {
+    broken([(!climbs(path), "must not contain '..'")])
+}
+
+fn claim_template(template: &Check) {
+    let metadata = template.at("metadata");
+    for (field, _) in metadata.entries().filter(|(_, value)| value.is_set()) {
+        match field {
+            "labels" => labels(&metadata.at(field)),
+            "annotations" => annotations(&metadata.at(field)),
+            _ => metadata.at(field).forbidden("cannot be set"),
+        }
+    }
+    if template.is_set() {
+        claim_spec(&template.at("spec"));
     }
 }
 

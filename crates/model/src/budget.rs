@@ -62,6 +62,8 @@ impl Budget {
 
 impl BudgetStatus {
     pub const CONDITION: &str = "DisruptionAllowed";
+    /// The condition's reason while it cannot be told how many pods there should be.
+    pub const UNCOUNTABLE: &str = "SyncFailed";
 
     /// Sets the number of disruptions that are allowed, and the condition that goes with it.
     pub fn allow(&mut self, disruptions: i32, now: Timestamp) {

@@ -1,9 +1,10 @@
 //! Persistent volumes, the claims that ask for them, and the classes that say how to make more.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Key, Kind, LabelSelector, Meta, NodeSelector, Quantity, Resources, object};
+use crate::{ClaimUse, Key, Kind, LabelSelector, Meta, NodeSelector, Quantity, Resources, object};
 
 /// On a claim: the node for which the scheduler wants a volume made.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -25,9 +26,9 @@ pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
 
 /// skiff's own provisioner, whose volumes are folders on nodes. Such a volume has a finalizer of this name too.
 pub const NODE_FOLDER: &str = "skiff.dev/node-folder";
-/// On a node: the folder in which its agent keeps such volumes.
-pub const VOLUMES_FOLDER: &str = "skiff.dev/volumes-folder";
-/// A label on such a volume: its node, by the value of that node's `kubernetes.io/hostname`.
+/// Where a node keeps such volumes, each under its name.
+pub const VOLUMES_FOLDER: &str = "/var/lib/skiff/volumes";
+/// A label on such a volume: the name of its node.
 pub const HOME: &str = "skiff.dev/node";
 
 /// A PersistentVolumeClaim.
@@ -38,7 +39,13 @@ pub struct Claim {
     pub spec: ClaimSpec,
     pub status: ClaimStatus,
 }
-object!(Claim, Kind::CLAIM);
+object!(
+    Claim,
+    Kind::CLAIM,
+    fn node(&self) -> Option<&str> {
+        self.selected_node()
+    }
+);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -120,6 +127,12 @@ impl Claim {
         self.spec.access_modes.contains(&AccessMode::ReadWriteOncePod)
     }
 
+    /// Whether it is `pod`'s to use. The claim of an ephemeral volume must have been made for that very pod.
+    pub fn serves(&self, pod: &Meta, using: &ClaimUse) -> bool {
+        self.metadata.name == using.name_for(&pod.name)
+            && (matches!(using, ClaimUse::Named(_)) || self.metadata.is_controlled_by(pod))
+    }
+
     pub fn size(&self) -> Quantity {
         self.spec.resources.requests.get("storage")
     }
@@ -142,7 +155,13 @@ pub struct Volume {
     pub spec: VolumeSpec,
     pub status: VolumeStatus,
 }
-object!(Volume, Kind::VOLUME);
+object!(
+    Volume,
+    Kind::VOLUME,
+    fn node(&self) -> Option<&str> {
+        self.home()
+    }
+);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -203,6 +222,8 @@ pub struct VolumeStatus {
     pub phase: VolumePhase,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    #[serde(rename = "lastPhaseTransitionTime")]
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -257,6 +278,13 @@ impl Volume {
     /// Whether a pod on `node` can mount it.
     pub fn reaches(&self, node: &Meta) -> bool {
         self.spec.node_affinity.required.as_ref().is_none_or(|selector| selector.matches(node))
+    }
+
+    /// The node on which it lies, if it is one of skiff's node folders.
+    pub fn home(&self) -> Option<&str> {
+        let is_in_place = |local: &PathSource| local.path == format!("{VOLUMES_FOLDER}/{}", self.metadata.name);
+        let is_ours = self.metadata.annotation(PROVISIONED_BY) == Some(NODE_FOLDER);
+        self.metadata.label(HOME).filter(|_| is_ours && self.spec.local.as_ref().is_some_and(is_in_place))
     }
 
     /// The merge patch that writes its half of a binding to `claim`.

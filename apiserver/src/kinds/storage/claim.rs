@@ -1,0 +1,98 @@
+//! PersistentVolumeClaim: a request for storage that outlives pods.
+
+use serde_json::{Value, json};
+use skiff_model::storage::{CLAIM_PROTECTION, CLASS_ANNOTATION, StorageClass};
+
+use super::{block_mode_warning, class_columns, mode_column, modes_cell, protect, status_column, unsupported};
+use crate::ApiServer;
+use crate::kinds::json::{fill, remove};
+use crate::kinds::{Check, Column, Deletion, Kind, Rules, Subresource};
+use crate::validation::claim_spec;
+
+pub fn kind() -> Kind {
+    let [class, attributes] = class_columns();
+    Kind {
+        short_names: vec!["pvc".into()],
+        subresources: vec![Subresource::Status],
+        columns: vec![
+            Column::name(),
+            status_column(),
+            Column::field("Volume", "/spec/volumeName", ""),
+            Column::computed("Capacity", |claim, _| match claim["spec"].get("volumeName") {
+                Some(_) => claim["status"]["capacity"]["storage"].as_str().unwrap_or("0").into(),
+                None => "".into(),
+            }),
+            Column::computed("Access Modes", |claim, _| modes_cell(&claim["status"]["accessModes"])),
+            class,
+            attributes,
+            Column::age(),
+            mode_column(),
+        ],
+        rules: Rules {
+            prepare,
+            admit: take_default_class,
+            validate,
+            warnings,
+            deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
+            ..Rules::PLAIN
+        },
+        ..Kind::builtin("", "PersistentVolumeClaim", "persistentvolumeclaims")
+    }
+}
+
+fn prepare(claim: &mut Value, old: Option<&Value>) {
+    // The second is the old name of the first, and cannot reach into another namespace.
+    let spec = &mut claim["spec"];
+    let source = spec.get("dataSourceRef").or(spec.get("dataSource")).cloned();
+    if let Some(source) = source.filter(|source| source.get("namespace").is_none()) {
+        ["dataSourceRef", "dataSource"].iter().for_each(|name| fill(spec, name, source.clone()));
+    }
+    if old.is_none() {
+        protect(claim, CLAIM_PROTECTION);
+        claim["status"] = json!({"phase": "Pending"});
+    }
+}
+
+fn take_default_class(server: &ApiServer, claim: &mut Value) -> Result<(), String> {
+    let classes = server.views::<StorageClass>("").map_err(|status| status.to_string())?;
+    if let Some(class) = StorageClass::default_among(&classes)
+        && claim["metadata"]["annotations"].get(CLASS_ANNOTATION).is_none()
+    {
+        fill(&mut claim["spec"], "storageClassName", class.metadata.name.as_str());
+    }
+    Ok(())
+}
+
+fn validate(claim: &Check, old: Option<&Value>) {
+    let spec = claim.at("spec");
+    claim_spec(&spec);
+    let Some(old) = old else { return };
+    let (mut before, mut after) = (old["spec"].clone(), spec.value.clone());
+    // These are chosen for a claim that leaves them open.
+    for open in ["volumeName", "storageClassName"].into_iter().filter(|field| old["spec"].get(field).is_none()) {
+        remove(&mut after, open);
+    }
+    if old["status"]["phase"] == "Bound" {
+        let [asked_before, asked_now] = [&mut before, &mut after].map(|spec| {
+            remove(spec, "volumeAttributesClassName");
+            remove(&mut spec["resources"]["requests"], "storage")
+        });
+        if asked_before != asked_now {
+            let why = "only a volume whose provisioner supports resize can be resized, and skiff has none that does";
+            spec.at("resources").at("requests").at("storage").forbidden(why);
+        }
+    }
+    if before != after {
+        spec.forbidden(
+            "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims",
+        );
+    }
+}
+
+fn warnings(claim: &Value) -> Vec<String> {
+    let fields = [
+        ("dataSourceRef", "no volume is made for a claim that sets it, or dataSource"),
+        ("volumeAttributesClassName", "it has no effect"),
+    ];
+    unsupported(&claim["spec"], "spec.", &fields).into_iter().chain(block_mode_warning(&claim["spec"])).collect()
+}
