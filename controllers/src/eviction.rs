@@ -71,7 +71,9 @@ fn tolerated_until(pod: &Pod, taint: &Taint, now: Timestamp) -> Option<Timestamp
     let Some(toleration) = pod.spec.placement.tolerations.iter().find(|toleration| toleration.tolerates(taint)) else {
         return Some(now);
     };
-    Some(after(taint.time_added.unwrap_or(now).max(pod.metadata.creation_timestamp), toleration.toleration_seconds?))
+    let bound = pod.status.conditions.get("PodScheduled").and_then(|scheduled| scheduled.last_transition_time);
+    let arrived = bound.unwrap_or(pod.metadata.creation_timestamp);
+    Some(after(taint.time_added.unwrap_or(now).max(arrived), toleration.toleration_seconds?))
 }
 
 fn disruption(reason: &str, message: &str) -> Condition {

@@ -1,22 +1,24 @@
 //! Notices when a node's agent falls silent, and keeps each node's taints true to its state.
 
-use std::collections::BTreeMap;
+mod heartbeats;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::json;
 use skiff_control::{BoxError, Cache, Event, Failure, Loop, Plan, Queue, Runtime};
 use skiff_model::Effect::{NoExecute, NoSchedule};
-use skiff_model::{Condition, Key, Kind, Meta, Node, Pod, Taint, Timestamp, Truth, after, object, whole_second};
+use skiff_model::{Condition, Key, Node, Pod, Taint, Timestamp, Truth, after, whole_second};
+
+use self::heartbeats::{Contact, Heartbeats};
 
 /// How long a node may be silent.
 const GRACE_SECONDS: i64 = 50;
 
 pub fn start(runtime: &Runtime) {
     let (nodes, pods) = (runtime.cache::<Node>(), runtime.cache());
-    let heartbeats = Arc::new(Heartbeats { runtime: runtime.clone(), last: Mutex::default() });
-    heartbeats.listen(&nodes, &runtime.cache());
+    let heartbeats = Heartbeats::listen(runtime, &nodes);
     let queue = Queue::following(&nodes);
     runtime.start(queue.clone(), NodeHealth { nodes, pods, heartbeats, queue });
 }
@@ -31,6 +33,7 @@ struct NodeHealth {
 struct Observed {
     node: Arc<Node>,
     last_heard: Timestamp,
+    contact: Option<Contact>,
     pods: Vec<Arc<Pod>>,
 }
 
@@ -43,18 +46,20 @@ impl Loop for NodeHealth {
         let Some(node) = self.nodes.get(key) else { return Ok(None) };
         // While we cannot write to the API server, the agent's silence proves nothing about the agent.
         if let Some(Failure::Failed { .. }) = self.queue.last_failure(key) {
-            self.heartbeats.hear(&key.name);
+            self.heartbeats.excuse(&key.name);
         }
-        Ok(Some(Observed { node, last_heard: self.heartbeats.last(&key.name), pods: self.pods.on_node(&key.name) }))
+        let (last_heard, contact) = (self.heartbeats.last(&key.name), self.heartbeats.contact());
+        Ok(Some(Observed { node, last_heard, contact, pods: self.pods.on_node(&key.name) }))
     }
 
-    fn compare(Observed { node, last_heard, pods }: &Observed, now: Timestamp) -> Plan {
+    fn compare(Observed { node, last_heard, contact, pods }: &Observed, now: Timestamp) -> Plan {
         let mut plan = Plan::new();
         if plan.is_due(after(*last_heard, GRACE_SECONDS), now) {
             declare_unknown(&mut plan, node, now);
             pods.iter().filter(|pod| pod.is_ready()).for_each(|pod| declare_unready(&mut plan, pod, now));
         }
-        let taints = taints(node, now);
+        let evicts = !node.is_ready() && may_evict(&mut plan, node, *contact, now);
+        let taints = taints(node, evicts, now);
         if taints != node.spec.taints {
             plan.patch(node, json!({"spec": {"taints": taints}}), "its taints do not match its state");
         }
@@ -89,14 +94,26 @@ fn declare_unready(plan: &mut Plan, pod: &Pod, now: Timestamp) {
     }
 }
 
+/// If no healthy node is heard from, the fault is more likely ours or the network's, and the pods have nowhere to go.
+/// When the first is heard again, the others get a whole grace period in which to follow.
+fn may_evict(plan: &mut Plan, node: &Node, contact: Option<Contact>, now: Timestamp) -> bool {
+    let Some(Contact { since, .. }) = contact.filter(|contact| !plan.is_due(contact.until, now)) else {
+        plan.look_again_at(after(now, GRACE_SECONDS));
+        return false;
+    };
+    let is_ours =
+        |taint: &Taint| taint.effect == NoExecute && [Taint::NOT_READY, Taint::UNREACHABLE].contains(&&*taint.key);
+    node.spec.taints.iter().any(is_ours) || plan.is_due(after(since, GRACE_SECONDS), now)
+}
+
 /// The node's taints as they should be. Each `NoExecute` one gets a time, from which tolerations count.
-fn taints(node: &Node, now: Timestamp) -> Vec<Taint> {
+fn taints(node: &Node, evicts: bool, now: Timestamp) -> Vec<Taint> {
     let ready = node.status.conditions.get("Ready").map(|ready| ready.status);
     let rules = [
         (Taint::NOT_READY, NoSchedule, ready == Some(Truth::False)),
-        (Taint::NOT_READY, NoExecute, ready == Some(Truth::False)),
+        (Taint::NOT_READY, NoExecute, ready == Some(Truth::False) && evicts),
         (Taint::UNREACHABLE, NoSchedule, ready == Some(Truth::Unknown)),
-        (Taint::UNREACHABLE, NoExecute, ready == Some(Truth::Unknown)),
+        (Taint::UNREACHABLE, NoExecute, ready == Some(Truth::Unknown) && evicts),
         (Taint::UNSCHEDULABLE, NoSchedule, node.spec.unschedulable),
         (Taint::MEMORY_PRESSURE, NoSchedule, node.status.conditions.is_true("MemoryPressure")),
         (Taint::DISK_PRESSURE, NoSchedule, node.status.conditions.is_true("DiskPressure")),
@@ -116,48 +133,3 @@ fn taints(node: &Node, now: Timestamp) -> Vec<Taint> {
     }
     taints
 }
-
-/// When each node was last heard from, by our own clock. The times that nodes write are not used: their clocks may
-/// be wrong, and after a restart of the cluster every one of them would seem long lost.
-struct Heartbeats {
-    runtime: Runtime,
-    last: Mutex<BTreeMap<String, Timestamp>>,
-}
-
-impl Heartbeats {
-    fn listen(self: &Arc<Self>, nodes: &Cache<Node>, leases: &Cache<Lease>) {
-        let (for_nodes, for_leases) = (self.clone(), self.clone());
-        let beat = |node: &Node| node.status.conditions.get("Ready").and_then(|ready| ready.last_heartbeat_time);
-        nodes.on_change(move |change| match (&change.old, &change.new) {
-            (Some(gone), None) => drop(for_nodes.last.lock().remove(&gone.metadata.name)),
-            (Some(old), Some(new)) if beat(old) != beat(new) || (new.is_ready() && !old.is_ready()) => {
-                for_nodes.hear(&new.metadata.name);
-            }
-            _ => {}
-        });
-        leases.on_change(move |change| {
-            if let Some(lease) = change.new.as_ref().filter(|lease| lease.metadata.namespace == "kube-node-lease") {
-                for_leases.hear(&lease.metadata.name);
-            }
-        });
-    }
-
-    fn hear(&self, node: &str) {
-        self.last.lock().entry(node.to_owned()).and_modify(|last| *last = self.runtime.now());
-    }
-
-    /// A node counts as heard when it is first asked about.
-    fn last(&self, node: &str) -> Timestamp {
-        *self.last.lock().entry(node.to_owned()).or_insert_with(|| self.runtime.now())
-    }
-}
-
-/// That a Lease changed is all that matters.
-#[derive(Deserialize)]
-struct Lease {
-    metadata: Meta,
-}
-object!(Lease, Kind::LEASE);
-
-#[cfg(test)]
-mod tests;

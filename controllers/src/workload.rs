@@ -5,7 +5,7 @@ mod claim;
 mod pods;
 mod template;
 
-pub use allowance::RollingUpdate;
+pub use allowance::{Allowance, RollingUpdate};
 pub use claim::{Claim, wake_owners};
 pub use pods::{PodPlan, least_valuable};
 pub use template::{Template, hashed_name};

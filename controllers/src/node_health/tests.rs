@@ -4,10 +4,12 @@ use super::*;
 use crate::fixtures::*;
 
 fn plan(node: Draft, silent_for: i64) -> Plan {
-    NodeHealth::compare(
-        &Observed { node: node.build(), last_heard: ago(silent_for), pods: build([pod("p").ready()]) },
-        NOON,
-    )
+    plan_amid(node, silent_for, Some(Contact { since: ago(3600), until: after(NOON, 30) }))
+}
+
+fn plan_amid(node: Draft, silent_for: i64, contact: Option<Contact>) -> Plan {
+    let pods = build([pod("p").ready()]);
+    NodeHealth::compare(&Observed { node: node.build(), last_heard: ago(silent_for), contact, pods }, NOON)
 }
 
 #[test]
@@ -34,4 +36,16 @@ fn taints_follow_the_nodes_state_and_the_users_own_stay() {
         json!({"key": Taint::UNREACHABLE, "effect": "NoExecute", "timeAdded": NOON})
     );
     assert_eq!(plan(node("a").with(tainted), 0).patches()[0].1["spec"]["taints"], json!([own]));
+}
+
+#[test]
+fn a_lost_node_evicts_only_while_another_has_been_heard_from_for_a_whole_grace_period() {
+    let lost = node("a").with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    let evicts = |node: &Draft, since, until| {
+        let plan = plan_amid(node.clone(), 60, Some(Contact { since: ago(since), until: after(NOON, until) }));
+        plan.patches()[0].1.to_string().contains("NoExecute")
+    };
+    assert_eq!([evicts(&lost, 50, 1), evicts(&lost, 49, 1), evicts(&lost, 50, 0)], [true, false, false]);
+    let tainted = lost.with(json!({"spec": {"taints": [{"key": Taint::UNREACHABLE, "effect": "NoExecute"}]}}));
+    assert_eq!([evicts(&tainted, 0, 1), evicts(&tainted, 50, 0)], [true, false]);
 }
