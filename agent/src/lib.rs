@@ -10,6 +10,7 @@ mod logs;
 mod machine;
 mod network;
 mod node;
+mod node_folders;
 mod pod;
 mod pods;
 mod pressure;
@@ -123,8 +124,9 @@ fn start(
     let control = skiff_control::Runtime::new("skiff-agent", client, clock, random);
     let machine = Arc::new(machine);
     let pods = Pods::start(&control, runtime.clone(), machine.clone());
-    let (nodes, health) = node::start(&control, machine);
+    let (nodes, health) = node::start(&control, machine.clone());
     pressure::start(&control, nodes, pods.clone(), runtime.clone());
+    node_folders::start(&control, machine);
     control.spawn(health::follow(runtime, pods.clone(), health));
     (control, pods)
 }

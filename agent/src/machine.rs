@@ -8,6 +8,7 @@ use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 use skiff_cri::ARCHITECTURE;
 use skiff_model::Quantity;
+use skiff_model::storage::VOLUMES_FOLDER;
 
 use crate::Options;
 use crate::pods::{Folders, Settings};
@@ -29,6 +30,8 @@ pub struct Machine {
     pub info: Value,
     /// `None` if pods are simulated, and so have no files.
     pub pod_dir: Option<PathBuf>,
+    /// Where provisioned volumes are kept. `None` if they are simulated.
+    pub volume_dir: Option<PathBuf>,
     pub cgroup_parent: String,
     pub(crate) settings: Settings,
     pub(crate) thresholds: Thresholds,
@@ -50,6 +53,7 @@ impl Machine {
             labels,
             info: info("amd64", "Simulated node", ""),
             pod_dir: None,
+            volume_dir: None,
             cgroup_parent: String::new(),
             settings: Settings::default(),
             thresholds: Thresholds::default(),
@@ -79,6 +83,7 @@ impl Machine {
             labels: labels(&options.node_name, ARCHITECTURE),
             info,
             pod_dir: Some(pod_dir),
+            volume_dir: Some(VOLUMES_FOLDER.into()),
             cgroup_parent: options.cgroup_parent.clone(),
             settings: options.settings.clone(),
             thresholds: options.thresholds.clone(),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use skiff_control::{BoxError, Cache, Cause, Event, Loop, Plan, Queue, Reporter, Runtime};
-use skiff_model::{Condition, Conditions, Key, Kind, Meta, Timestamp, after, object, whole_second};
+use skiff_model::{Condition, Conditions, Key, Kind, Meta, Object, Quantity, Timestamp, after, object, whole_second};
 
 use crate::Machine;
 use crate::health::Health;
@@ -20,8 +20,7 @@ const RENEWAL_SECONDS: i64 = 10;
 
 /// Gives the Node, and a function by which to tell the loop of the runtime's health. It does nothing until first told.
 pub fn start(control: &Runtime, machine: Arc<Machine>) -> (Cache<Node>, impl Fn(Health) + use<>) {
-    let (name, ours) = (machine.name.clone(), format!("metadata.name={}", machine.name));
-    let (nodes, leases) = (control.cache_where(&ours), control.cache_where(&ours));
+    let (name, nodes, leases) = (machine.name.clone(), own(control, &machine), own(control, &machine));
     let queue = Queue::default();
     queue.follow(&nodes, |node: &Node| [node.metadata.name.clone()]);
     queue.follow(&leases, |lease: &Lease| [lease.metadata.name.clone()]);
@@ -35,6 +34,11 @@ pub fn start(control: &Runtime, machine: Arc<Machine>) -> (Cache<Node>, impl Fn(
         *health.lock() = Some(news);
         queue.mark(name.clone(), || Cause::Other("the runtime was checked"));
     })
+}
+
+/// The cache of what is named after this node.
+pub fn own<T: Object>(control: &Runtime, machine: &Machine) -> Cache<T> {
+    control.cache_where(&format!("metadata.name={}", machine.name))
 }
 
 struct NodeLoop {
@@ -169,6 +173,13 @@ pub struct Node {
     pub status: Status,
 }
 object!(Node, Kind::NODE);
+
+impl Node {
+    /// `None` for a resource that it does not list.
+    pub fn capacity(&self, resource: &str) -> Option<Quantity> {
+        self.status.facts.get("capacity")?[resource].as_str()?.parse().ok()
+    }
+}
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {

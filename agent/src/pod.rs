@@ -4,16 +4,19 @@ mod container;
 mod status;
 mod volume;
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use skiff_cri::PodId;
 use skiff_model::support::unsupported_pod_fields;
-use skiff_model::{Kind, Meta, Resources, Toleration, object};
+use skiff_model::{Kind, Meta, PodSpec, Resources, object};
 
 pub use self::container::*;
 pub use self::status::*;
 pub use self::volume::*;
+use crate::pressure::CRITICAL_PRIORITY;
 
 /// On a static pod and on its mirror in the API: the digest of the manifest.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -43,6 +46,11 @@ impl Pod {
         self.metadata.annotation(MIRROR_ANNOTATION).is_some()
     }
 
+    /// Whether the node cannot do without it, so that it is never evicted.
+    pub fn is_critical(&self) -> bool {
+        self.is_static() || self.spec.demands.priority >= CRITICAL_PRIORITY
+    }
+
     pub fn grace_seconds(&self) -> i64 {
         self.metadata.deletion_grace_period_seconds.or(self.spec.termination_grace_period_seconds).unwrap_or(30)
     }
@@ -64,8 +72,6 @@ pub struct Spec {
     pub active_deadline_seconds: Option<i64>,
     pub readiness_gates: Vec<ReadinessGate>,
     pub node_name: String,
-    pub priority: i32,
-    pub tolerations: Vec<Toleration>,
     pub service_account_name: String,
     pub image_pull_secrets: Vec<Named>,
     pub enable_service_links: Option<bool>,
@@ -88,6 +94,9 @@ pub struct Spec {
     /// The paths of the fields that skiff does not act on, and without which the pod must not start.
     #[serde(skip)]
     pub held_by: Vec<String>,
+    /// The same spec as the scheduler reads it.
+    #[serde(skip)]
+    pub demands: PodSpec,
 }
 
 impl Spec {
@@ -131,7 +140,9 @@ impl Spec {
 fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
     let written = Value::deserialize(deserializer)?;
     let held_by = unsupported_pod_fields(&written).into_iter().filter(|field| field.holds_pod).map(|field| field.path);
-    let mut spec = Spec { held_by: held_by.collect(), ..Spec::deserialize(written).map_err(de::Error::custom)? };
+    let demands = PodSpec::deserialize(&written).map_err(de::Error::custom)?;
+    let mut spec =
+        Spec { held_by: held_by.collect(), demands, ..Spec::deserialize(written).map_err(de::Error::custom)? };
     for container in &mut spec.init_containers {
         let stays = container.restart_policy == Some(RestartPolicy::Always);
         container.role = if stays { Role::Sidecar } else { Role::Init };
@@ -143,7 +154,7 @@ fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error>
 /// Why a pod must end as Failed, whatever its containers do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
-    pub reason: &'static str,
+    pub reason: Cow<'static, str>,
     pub message: String,
     /// In place of the pod's own grace period.
     pub grace_seconds: Option<i64>,
@@ -151,8 +162,8 @@ pub struct Verdict {
 
 impl Verdict {
     /// Against a pod that has not started.
-    pub fn rejection(reason: &'static str, why: &str) -> Self {
-        Self { reason, message: format!("Pod was rejected: {why}"), grace_seconds: None }
+    pub fn rejection(reason: impl Into<Cow<'static, str>>, why: &str) -> Self {
+        Self { reason: reason.into(), message: format!("Pod was rejected: {why}"), grace_seconds: None }
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod admission;
 mod cgroup;
+mod claims;
 mod config;
 mod credentials;
 mod decide;
@@ -14,7 +15,7 @@ mod downward;
 mod efforts;
 mod environment;
 mod fate;
-mod files;
+pub mod files;
 mod fixture;
 mod handlers;
 pub mod history;
@@ -51,6 +52,7 @@ pub use self::settings::Settings;
 use self::statics::Statics;
 use self::work::Task;
 use crate::Machine;
+use crate::node::{self, Node};
 use crate::pod::{Pod, Verdict};
 use crate::pressure::Resource;
 
@@ -63,6 +65,7 @@ pub struct Pods {
     pub exits: watch::Sender<()>,
     /// What the node's conditions say that it is short of.
     pub pressures: watch::Sender<Vec<Resource>>,
+    nodes: Cache<Node>,
     runtime: Arc<dyn Runtime>,
     control: skiff_control::Runtime,
     queue: Queue<PodId>,
@@ -102,6 +105,7 @@ impl Pods {
         let policies = crate::network::start(control, &machine);
         let pods = Self {
             cache,
+            nodes: node::own(control, &machine),
             machine,
             exits,
             pressures,
@@ -176,11 +180,24 @@ impl Pods {
         }
     }
 
+    /// The scheduler may have seen a label or a resource that has yet to reach our cache, and a refusal is final.
+    async fn current_arrival(&self, pod: &Pod) -> Option<Arrival> {
+        let arrival = self.arrival(pod)?;
+        if arrival.node.is_some() && admission::refusal(pod, Some(&arrival), &self.machine).is_none() {
+            return Some(arrival);
+        }
+        if !pod.is_static() {
+            self.control.catch_up_on(&self.nodes, pod.metadata.resource_version).await;
+        }
+        self.arrival(pod)
+    }
+
     /// Nothing is awaited between this and a pod's first work, so two pods cannot be given the same room.
     fn arrival(&self, pod: &Pod) -> Option<Arrival> {
         let is_begun = |pod: &Pod| pod.status.start_time.is_some() || self.workshop.knows(&pod.id());
         let residents = || self.cache.all().into_iter().filter(|it| !it.status.is_final() && is_begun(it)).collect();
-        (!is_begun(pod)).then(|| Arrival { residents: residents(), pressures: self.pressures.borrow().clone() })
+        let node = self.nodes.get(&Key::cluster_wide(&self.machine.name));
+        (!is_begun(pod)).then(|| Arrival { residents: residents(), pressures: self.pressures.borrow().clone(), node })
     }
 
     async fn present_images(&self, pod: &Pod, history: &History) -> skiff_cri::Result<BTreeMap<String, Image>> {
@@ -236,7 +253,10 @@ impl Loop<Task> for Pods {
             images = self.present_images(pod, &history).await?;
             neighbours = Neighbours::of(pod, || self.cache.all());
         }
-        let arrival = live.filter(|_| history.sandboxes.is_empty()).and_then(|pod| self.arrival(pod));
+        let arrival = match live.filter(|_| history.sandboxes.is_empty()) {
+            Some(pod) => self.current_arrival(pod).await,
+            None => None,
+        };
         let (id, has_fixtures, machine) =
             (id.clone(), folders.is_some_and(|it| it.hold_fixtures()), self.machine.clone());
         Ok(Some(Observed { id, pod, history, images, objects, efforts, neighbours, arrival, has_fixtures, machine }))

@@ -213,7 +213,7 @@ impl LocalAction<Pressure> for Relief {
 }
 
 pub fn eviction(message: String) -> Verdict {
-    Verdict { reason: "Evicted", message, grace_seconds: Some(GRACE_SECONDS) }
+    Verdict { reason: "Evicted".into(), message, grace_seconds: Some(GRACE_SECONDS) }
 }
 
 /// The part of a node's or a pod's status that this loop writes.

@@ -19,7 +19,9 @@ pub async fn enforce(control: skiff_control::Runtime, pods: Pods, runtime: Arc<d
     loop {
         tokio::time::sleep(INTERVAL).await;
         let mut limited = pods.cache.all();
-        limited.retain(|pod| !pod.status.is_final() && pod.status.reason.is_none() && has_limits(pod));
+        limited.retain(|pod| {
+            !pod.status.is_final() && pod.status.reason.is_none() && !pod.is_critical() && has_limits(pod)
+        });
         if limited.is_empty() {
             continue;
         }

@@ -161,6 +161,7 @@ pub struct Security {
     pub seccomp_profile: Option<Seccomp>,
 
     pub fs_group: Option<u32>,
+    pub fs_group_change_policy: String,
     pub supplemental_groups: Vec<u32>,
     pub sysctls: Vec<Named>,
 

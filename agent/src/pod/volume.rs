@@ -1,7 +1,8 @@
 //! What a pod's spec says of its volumes.
 
 use serde::Deserialize;
-use skiff_model::Quantity;
+use serde::de::IgnoredAny;
+use skiff_model::{ClaimUse, Quantity};
 
 use super::{FieldReference, ResourceReference};
 
@@ -13,6 +14,8 @@ pub struct Volume {
     pub empty_dir: EmptyDir,
     pub host_path: Option<HostPath>,
     pub projected: Option<Projected>,
+    pub persistent_volume_claim: Option<ClaimSource>,
+    pub ephemeral: Option<IgnoredAny>,
     #[serde(flatten)]
     pub single: Projection,
 }
@@ -31,6 +34,16 @@ impl Volume {
         self.projected.is_some() || self.single.selection().is_some()
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.is_projected() || self.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only)
+    }
+
+    /// The name of the claim behind it, in the pod called `pod`.
+    pub fn claim(&self, pod: &str) -> Option<String> {
+        let ephemeral = || self.ephemeral.map(|_| ClaimUse::ephemeral_name(pod, &self.name));
+        self.persistent_volume_claim.as_ref().map(|claim| claim.claim_name.clone()).or_else(ephemeral)
+    }
+
     pub fn default_mode(&self) -> u32 {
         let of_single = || self.single.selection()?.default_mode;
         self.projected.as_ref().and_then(|projected| projected.default_mode).or_else(of_single).unwrap_or(0o644)
@@ -42,6 +55,13 @@ impl Volume {
 pub struct EmptyDir {
     pub medium: String,
     pub size_limit: Quantity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSource {
+    pub claim_name: String,
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug, Default, Hash, Deserialize)]

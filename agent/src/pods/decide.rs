@@ -42,7 +42,9 @@ pub fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {
         return planner.plan;
     };
     let may_refuse_at = after(pod.metadata.creation_timestamp, AGE_AT_REFUSAL_SECONDS);
-    if admission::refusal(pod, observed).is_some() && !planner.plan.is_due(may_refuse_at, now) {
+    if admission::refusal(pod, observed.arrival.as_ref(), &observed.machine).is_some()
+        && !planner.plan.is_due(may_refuse_at, now)
+    {
         return planner.plan;
     }
     let (pod, refused_resize) = resize::grant(pod, observed);

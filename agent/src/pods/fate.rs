@@ -23,7 +23,7 @@ pub fn is_over(pod: &Pod, history: &History) -> bool {
 
 /// Why the pod must fail, if it must.
 pub fn verdict(pod: &Pod, observed: &Observed, plan: &mut Plan<Task>, now: Timestamp) -> Option<Verdict> {
-    let verdict = |reason, message| Some(Verdict { reason, message, grace_seconds: None });
+    let verdict = |reason: &'static str, message| Some(Verdict { reason: reason.into(), message, grace_seconds: None });
     let deadline =
         pod.status.start_time.zip(pod.spec.active_deadline_seconds).map(|(start, seconds)| after(start, seconds));
     match &observed.efforts.verdict {
@@ -34,7 +34,9 @@ pub fn verdict(pod: &Pod, observed: &Observed, plan: &mut Plan<Task>, now: Times
             verdict(EVICTED, pod.status.message.clone().unwrap_or_default())
         }
         None if let Some(why) = config::forbidden_sysctl(pod) => Some(Verdict::rejection("SysctlForbidden", &why)),
-        None if let Some(refusal) = admission::refusal(pod, observed) => Some(refusal),
+        None if let Some(refusal) = admission::refusal(pod, observed.arrival.as_ref(), &observed.machine) => {
+            Some(refusal)
+        }
         None if deadline.is_some_and(|time| plan.is_due(time, now)) => {
             verdict(DEADLINE_EXCEEDED, "Pod was active on the node longer than the specified deadline".into())
         }

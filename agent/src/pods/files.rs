@@ -2,12 +2,13 @@
 //!
 //! ```text
 //! pods/UID/CONTAINER.RUN.log, CONTAINER.RUN.message, CONTAINER.hosts
-//! pods/UID/fixtures/volumes/NAME            an emptyDir
+//! pods/UID/fixtures/volumes/NAME            an emptyDir, or a link to a persistent volume
 //! pods.memory/UID/NAME                      a projected volume, on one tmpfs that all pods share
 //! pods.memory/UID/.sub-paths/CONTAINER.N    a part of a volume, bound here for the runtime to mount
 //! ```
 
-mod remove;
+mod hand_over;
+pub mod remove;
 mod sub_path;
 mod swap;
 #[cfg(test)]
@@ -15,13 +16,14 @@ mod tests;
 
 use std::ffi::CString;
 use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustix::mount::{MountFlags, mount, mount_remount};
 
 pub use self::sub_path::SubPath;
+use super::claims::{Persistent, Place};
 use super::volumes::Contents;
 use crate::Machine;
 use crate::pod::{HostPath, Volume};
@@ -69,7 +71,7 @@ impl Folders {
         match &volume.host_path {
             Some(host_path) => host_path.path.clone().into(),
             None if volume.is_projected() => self.memory.join(&volume.name),
-            None => self.empty_dir(&volume.name),
+            None => self.on_disk(&volume.name),
         }
     }
 
@@ -82,7 +84,7 @@ impl Folders {
         self.fixtures().join("host-ports")
     }
 
-    fn empty_dir(&self, name: &str) -> PathBuf {
+    fn on_disk(&self, name: &str) -> PathBuf {
         self.fixtures().join("volumes").join(name)
     }
 
@@ -97,8 +99,9 @@ impl Folders {
 
     pub fn fill(&self, name: &str, contents: &Contents) -> Result<()> {
         match contents {
-            Contents::Empty { memory_bytes, group } => make_empty(&self.empty_dir(name), *memory_bytes, *group),
+            Contents::Empty { memory_bytes, group } => make_empty(&self.on_disk(name), *memory_bytes, *group),
             Contents::Host(host_path) => check(host_path),
+            Contents::Persistent(volume) => link(&self.on_disk(name), volume),
             Contents::Files(files) => Ok(swap::write(&self.memory.join(name), files)?),
         }
     }
@@ -145,6 +148,28 @@ fn make_empty(folder: &Path, memory_bytes: Option<i64>, group: Option<u32>) -> R
 fn share(folder: &Path, mode: u32, group: Option<u32>) -> std::io::Result<()> {
     chown(folder, None, group)?;
     fs::set_permissions(folder, Permissions::from_mode(mode | group.map_or(0, |_| 0o2000)))
+}
+
+/// Clearing up after the pod takes the link and leaves the data. It is made last, and so shows that the rest is done.
+fn link(at: &Path, Persistent { place, group }: &Persistent) -> Result<()> {
+    if at.is_symlink() {
+        return Ok(());
+    }
+    let data = match place {
+        Place::Provisioned(folder) => folder.make().map(|()| folder.path())?,
+        Place::Given(given) => {
+            let data = Path::new("/").join(&given.path);
+            // The runtime would make a missing one, but not through a link.
+            let r#type = if given.r#type.is_empty() && !data.exists() { "DirectoryOrCreate" } else { &given.r#type };
+            check(&HostPath { path: data.display().to_string(), r#type: r#type.into() })?;
+            data
+        }
+    };
+    if let Some(group) = group {
+        hand_over::to_group(&data, *group).context("cannot give it to the fsGroup")?;
+    }
+    fs::create_dir_all(at.parent().unwrap_or(at))?;
+    Ok(symlink(data, at)?)
 }
 
 fn check(HostPath { path, r#type }: &HostPath) -> Result<()> {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use skiff_model::HostPort;
 
 use super::resize::{self, RESIZABLE};
-use crate::pod::{Pod, Port};
+use crate::pod::Pod;
 
 #[derive(Default)]
 pub struct Neighbours {
     /// In thousandths, of each resource of which the pod asks for more than it has.
     pub requests: BTreeMap<&'static str, i64>,
-    /// Names a host port of the pod's that another has, or is ahead of it for.
+    /// Names a host port that another pod has, or is ahead for. Only a static pod waits for one; others are refused.
     pub port_clash: Option<String>,
 }
 
@@ -25,17 +25,14 @@ impl Neighbours {
             others().map(of_pod).fold(0, i64::saturating_add)
         };
         let turn = |it: &Pod| (it.status.pod_ip.is_none(), it.metadata.creation_timestamp, it.metadata.uid.clone());
-        let clash = |port: &Port| {
-            let mut rivals = others().filter(|it| it.spec.host_ports().any(|theirs| overlap(port, theirs)));
+        let clash = |port: &HostPort| {
+            let mut rivals =
+                others().filter(|it| it.spec.demands.host_ports.iter().any(|theirs| port.clashes_with(theirs)));
             let rival = rivals.find(|it| turn(it) < turn(pod))?;
-            Some(format!("host port {} is taken by the pod {}", port.host_port, rival.metadata.key()))
+            Some(format!("host port {} is taken by the pod {}", port.number, rival.metadata.key()))
         };
         let growing = RESIZABLE.into_iter().filter(|resource| resize::asks_for_more(pod, resource));
-        Self { requests: growing.map(|it| (it, used(it))).collect(), port_clash: pod.spec.host_ports().find_map(clash) }
+        let port_clash = pod.spec.demands.host_ports.iter().filter(|_| pod.is_static()).find_map(clash);
+        Self { requests: growing.map(|it| (it, used(it))).collect(), port_clash }
     }
-}
-
-fn overlap(one: &Port, other: &Port) -> bool {
-    (one.host_port, one.protocol) == (other.host_port, other.protocol)
-        && HostPort::addresses_overlap(&one.host_ip, &other.host_ip)
 }

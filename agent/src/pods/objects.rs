@@ -10,8 +10,11 @@ use serde::{Deserialize, Deserializer, de};
 use skiff_control::{Cause, Lookout, Queue, Runtime};
 use skiff_cri::PodId;
 use skiff_model::service::Service;
+use skiff_model::storage::{Claim, Volume};
 use skiff_model::{Key, Kind, Meta, Object, object};
 
+use super::claims::Binding;
+use crate::node::Node;
 use crate::pod::Pod;
 
 /// The keys of a ConfigMap or a Secret. Nothing that holds a Secret's is `Debug`.
@@ -23,6 +26,9 @@ pub struct Objects {
     pub data: BTreeMap<(Sort, String), Data>,
     pub services: Vec<Arc<Service>>,
     pub runtime_handler: Option<String>,
+    pub claims: BTreeMap<String, Binding>,
+    /// Only if it has claims.
+    pub node: Option<Arc<Node>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +67,9 @@ pub struct Library {
     secrets: Shelf<Secret>,
     services: Shelf<Service>,
     runtime_classes: Shelf<RuntimeClass>,
+    claims: Shelf<Claim>,
+    volumes: Shelf<Volume>,
+    nodes: Shelf<Node>,
 }
 
 impl Library {
@@ -70,6 +79,9 @@ impl Library {
             secrets: Shelf::new(control, queue),
             services: Shelf::new(control, queue),
             runtime_classes: Shelf::new(control, queue),
+            claims: Shelf::new(control, queue),
+            volumes: Shelf::new(control, queue),
+            nodes: Shelf::new(control, queue),
         }
     }
 
@@ -80,6 +92,9 @@ impl Library {
             self.secrets.release(id);
             self.services.release(id);
             self.runtime_classes.release(id);
+            self.claims.release(id);
+            self.volumes.release(id);
+            self.nodes.release(id);
             return None;
         };
         let (mut objects, mut is_complete) = (Objects::default(), true);
@@ -98,6 +113,15 @@ impl Library {
         if let Some(name) = &pod.spec.runtime_class_name {
             let class = self.runtime_classes.read(Key::cluster_wide(name), id, &mut is_complete).pop();
             objects.runtime_handler = class.map(|class| class.handler.clone());
+        }
+        for name in pod.spec.mounted_volumes().filter_map(|volume| volume.claim(&id.name)) {
+            let Some(claim) = self.claims.read(Key::new(&id.namespace, &name), id, &mut is_complete).pop() else {
+                continue;
+            };
+            let volume = claim.spec.volume_name.as_deref().map(Key::cluster_wide);
+            let volume = volume.and_then(|key| self.volumes.read(key, id, &mut is_complete).pop());
+            objects.claims.insert(name, Binding { claim, volume });
+            objects.node = self.nodes.read(Key::cluster_wide(&pod.spec.node_name), id, &mut is_complete).pop();
         }
         (is_complete || pod.is_static()).then_some(objects)
     }

@@ -3,6 +3,8 @@
 mod conditions;
 mod container;
 
+use std::borrow::Cow;
+
 use std::time::Duration;
 
 use skiff_control::{Event, Plan};
@@ -48,6 +50,8 @@ pub fn report(plan: &mut Plan<Task>, observed: &Observed, pod: &Pod, outlook: &O
         && status.reason != pod.status.reason
     {
         let event = if *reason == fate::DEADLINE_EXCEEDED { Event::normal } else { Event::warning };
+        // Only the lack of an extended resource has a reason that is made up on the spot.
+        let reason = if let Cow::Borrowed(known) = reason { known } else { "OutOfResource" };
         plan.record(event(pod, reason, message));
     }
     plan.set_status(pod, &pod.status, status);
@@ -83,7 +87,7 @@ fn status(observed: &Observed, pod: &Pod, outlook: &Outlook, now: Timestamp) -> 
     let verdict = outlook.verdict.as_ref();
     let mut status = Status {
         phase,
-        reason: verdict.map(|it| it.reason.into()).or(pod.status.reason.clone()),
+        reason: verdict.map(|it| it.reason.to_string()).or(pod.status.reason.clone()),
         message: verdict.map(|it| it.message.clone()).or(pod.status.message.clone()),
         conditions: pod.status.conditions.clone(),
         init_container_statuses: statuses(&pod.spec.init_containers, false),

@@ -1,5 +1,6 @@
 //! Scenes to decide about. The claims are in the files below.
 
+mod claims;
 mod configuration;
 mod life_cycle;
 mod resources;
@@ -184,8 +185,11 @@ impl Scene {
             id: PodId { namespace: "shop".into(), name: "pod".into(), uid: "u".into() },
             history,
             neighbours: pod.as_ref().map(|pod| Neighbours::of(pod, || self.neighbours.clone())).unwrap_or_default(),
-            arrival: (self.held.sandboxes.is_empty() && self.pod["status"]["startTime"].is_null())
-                .then(|| Arrival { residents: self.neighbours.clone(), pressures: self.pressures.clone() }),
+            arrival: (self.held.sandboxes.is_empty() && self.pod["status"]["startTime"].is_null()).then(|| Arrival {
+                residents: self.neighbours.clone(),
+                pressures: self.pressures.clone(),
+                node: Some(node()),
+            }),
             pod,
             images: ["web:1", "web:2"].map(|name| (name.into(), Image::default())).into(),
             efforts: self.efforts.clone(),
@@ -225,6 +229,12 @@ impl Scene {
     fn waiting(&self, later: i64) -> Value {
         self.status(later)["containerStatuses"][0]["state"]["waiting"].clone()
     }
+}
+
+/// It has the label `disk=ssd` and one `example.com/gpu`.
+fn node() -> Arc<Node> {
+    let node = json!({"metadata": {"labels": {"disk": "ssd"}}, "status": {"capacity": {"example.com/gpu": "1"}}});
+    serde_json::from_value(node).unwrap()
 }
 
 fn pull(image: &str) -> Work {

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::claims::{self, Persistent};
 use super::objects::{Objects, Sort};
 use super::{cgroup, downward};
 use crate::Machine;
@@ -21,6 +22,7 @@ pub enum Contents {
         group: Option<u32>,
     },
     Host(HostPath),
+    Persistent(Persistent),
     Files(Files),
 }
 
@@ -47,6 +49,9 @@ pub fn contents(pod: &Pod, volume: &Volume, objects: &Objects, machine: &Machine
     let group = pod.spec.security_context.fs_group;
     if let Some(host_path) = &volume.host_path {
         return Ok(Contents::Host(host_path.clone()));
+    }
+    if let Some(claim) = volume.claim(&pod.metadata.name) {
+        return claims::resolve(pod, volume, &claim, objects, machine).map(Contents::Persistent);
     }
     if !volume.is_projected() {
         let bounds =

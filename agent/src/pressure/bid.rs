@@ -33,7 +33,7 @@ impl Bid {
 #[derive(Deserialize)]
 pub struct Tenant {
     pub metadata: Meta,
-    spec: Spec,
+    spec: PodSpec,
     #[serde(default)]
     pub(super) status: Status,
     #[serde(skip)]
@@ -41,19 +41,11 @@ pub struct Tenant {
 }
 object!(Tenant, Kind::POD);
 
-#[derive(Deserialize)]
-struct Spec {
-    #[serde(default)]
-    priority: i32,
-    #[serde(flatten)]
-    rest: PodSpec,
-}
-
 impl Tenant {
     /// `None` for critical and static pods, which are never evicted.
     pub fn bid(&self, resource: Resource, now: Timestamp) -> Option<Bid> {
         let is_static = self.metadata.annotation("kubernetes.io/config.mirror").is_some();
-        let excess = (self.usage as i64).saturating_sub(self.spec.rest.requests.get(resource.name()).units());
+        let excess = (self.usage as i64).saturating_sub(self.spec.requests.get(resource.name()).units());
         (self.spec.priority < CRITICAL_PRIORITY && !is_static).then(|| Bid {
             has_won: false,
             exceeds_request: excess > 0,
@@ -66,7 +58,7 @@ impl Tenant {
 
     pub fn explain(&self, resource: Resource) -> String {
         let (name, kibibytes) = (resource.name(), self.usage / 1024);
-        let request = self.spec.rest.requests.get(name);
+        let request = self.spec.requests.get(name);
         let usage = (kibibytes > 0).then(|| format!(" The pod was using {kibibytes}Ki, and requested {request}."));
         format!("The node was low on resource: {name}.{}", usage.unwrap_or_default())
     }

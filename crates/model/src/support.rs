@@ -159,8 +159,10 @@ const VOLUME: &[(&str, Support)] = &[
     ("configMap", Works),
     ("downwardAPI", Works),
     ("emptyDir", Parts(&[("medium", Needs(&["", "Memory"])), ("sizeLimit", Works)])),
+    ("ephemeral", Works),
     ("hostPath", Works),
     ("name", Works),
+    ("persistentVolumeClaim", Works),
     (
         "projected",
         Parts(&[

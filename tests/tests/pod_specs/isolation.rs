@@ -95,8 +95,9 @@ fn a_host_port_leads_to_one_pod_at_a_time_from_everywhere() {
         host.until(&visit, "first");
     }
     start("second");
-    await_event(&host, "second", "host port 8088 is taken by the pod default/first");
-    host.run("kubectl delete pod first");
+    await_event(&host, "second", "free ports for the requested pod ports");
+    host.run("kubectl delete pod first second");
+    start("second");
     host.until(&fetch(&address), "second");
     host.run("kubectl delete pod second");
     host.until(&format!("{on_node} nft list tables | grep -c ports_ || true"), "0");

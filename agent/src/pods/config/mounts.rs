@@ -54,7 +54,7 @@ impl Mounts {
                 Propagation::HostToContainer => MountPropagation::PropagationHostToContainer,
                 Propagation::Bidirectional => MountPropagation::PropagationBidirectional,
             };
-            let readonly = mount.read_only || volume.is_projected();
+            let readonly = mount.read_only || volume.is_read_only();
             mounts.list.push(Mount { readonly, propagation: propagation.into(), ..bind(&source, &mount.mount_path) });
         }
 

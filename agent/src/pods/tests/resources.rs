@@ -70,6 +70,21 @@ fn a_new_pod_for_which_there_is_no_room_is_refused() {
 }
 
 #[test]
+fn a_new_pod_is_refused_if_it_selects_another_node_or_wants_what_another_pod_has() {
+    let selecting = |disk| pod().spec(json!({"nodeSelector": {"disk": disk}}));
+    let on_port = |port| pod().web(json!({"ports": [{"containerPort": 80, "hostPort": port}]}));
+    let with_gpu = || pod().web(json!({"resources": {"requests": {"example.com/gpu": "1"}}}));
+    for (welcome, refused, reason) in [
+        (selecting("ssd"), selecting("tape"), "NodeAffinity"),
+        (on_port(80).beside(on_port(81)), on_port(80).beside(on_port(80)), "NodePorts"),
+        (with_gpu(), with_gpu().beside(with_gpu()), "OutOfexample.com/gpu"),
+    ] {
+        assert_eq!(welcome.work(0), ["run a sandbox"]);
+        assert_eq!([&refused.status(0)["phase"], &refused.status(0)["reason"]], ["Failed", reason]);
+    }
+}
+
+#[test]
 fn a_node_under_pressure_refuses_new_pods_but_for_those_that_cannot_be_the_cause() {
     let is_refused = |scene, resource| Scene { pressures: vec![resource], ..scene }.work(0).is_empty();
     let tolerant = || pod().spec(json!({"tolerations": [{"operator": "Exists"}]}));

@@ -46,8 +46,12 @@ impl ClaimUse {
     pub fn name_for(&self, pod: &str) -> String {
         match self {
             Self::Named(name) => name.clone(),
-            Self::Ephemeral { volume, .. } => format!("{pod}-{volume}"),
+            Self::Ephemeral { volume, .. } => Self::ephemeral_name(pod, volume),
         }
+    }
+
+    pub fn ephemeral_name(pod: &str, volume: &str) -> String {
+        format!("{pod}-{volume}")
     }
 }
 
