@@ -67,17 +67,25 @@ impl World {
 
     /// With a `pod_dir` the node fills real volumes. It starts no container then, for lack of a real cgroup.
     pub fn add_node_with_files(&mut self, pod_dir: Option<PathBuf>) {
-        let number = self.agents.len() + 1;
+        self.agents.push(self.start_agent(self.agents.len() + 1, pod_dir));
+    }
+
+    fn start_agent(&self, number: usize, pod_dir: Option<PathBuf>) -> JoinHandle<()> {
         let subnet = format!("10.0.{number}.0/24").parse().unwrap();
         let (runtime, mut machine) =
             (Simulated::new(self.clock, subnet), Machine::simulated(&format!("node-{number}"), subnet));
+        machine.volume_dir = pod_dir.as_ref().map(|pods| pods.with_file_name("volumes"));
         machine.pod_dir = pod_dir;
         let agent = skiff_agent::run(client(&self.server), self.clock, self.random.clone(), Arc::new(runtime), machine);
-        self.agents.push(tokio::spawn(async { match agent.await {} }));
+        tokio::spawn(async { match agent.await {} })
     }
 
     pub fn kill_agent(&self, number: usize) {
         self.agents[number - 1].abort();
+    }
+
+    pub fn revive_agent(&mut self, number: usize) {
+        self.agents[number - 1] = self.start_agent(number, None);
     }
 
     /// Kills the controllers wherever they are, and starts new ones that remember nothing.
@@ -115,6 +123,12 @@ impl World {
 
     pub async fn write(&self, method: Method, kind: &Kind, name: &str, body: Value) {
         self.user.api().write(method, &kind.path(&Key::new("default", name)), &body).await.unwrap();
+    }
+
+    /// Whether the eviction was granted.
+    pub async fn evict(&self, pod: &str) -> bool {
+        let path = Kind::POD.path(&Key::new("default", pod)) + "/eviction";
+        self.user.api().write(Method::POST, &path, &json!({})).await.is_ok()
     }
 
     pub async fn accepts_token(&self, token: &str) -> bool {
