@@ -1,11 +1,22 @@
-//! Whether a pod can run on a node, and if not, why.
+//! Whether a pod can run on a node, and if not, why. Each filter has a file.
+
+mod affinity;
+mod ports;
+mod resources;
+mod selection;
+pub mod spread;
+mod taints;
+pub mod volumes;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use skiff_model::{Effect, Node, PodSpec, Quantity, Taint};
+use skiff_model::{Node, Pod, PodSpec};
 
-use crate::ledger::Load;
+use self::affinity::Affinity;
+use self::spread::Spreads;
+use self::volumes::{Need, Volumes};
+use crate::cluster::{Cluster, Load, Places};
 
 /// Why a node cannot take a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,59 +27,52 @@ pub enum Misfit<'a> {
     PortTaken,
     TooManyPods,
     Insufficient(&'a str),
+    ClaimInUse,
+    VolumeElsewhere,
+    NoVolume,
+    NoDomain,
+    Skew,
+    NoFriend,
+    Foe,
+    Unwanted,
 }
 
-/// The first thing that rules the node out, or else all that it has too little of.
-pub fn misfits<'a>(pod: &'a PodSpec, node: &'a Node, load: &Load) -> Vec<Misfit<'a>> {
-    let refusal = cordon(pod, node)
-        .or_else(|| taints(pod, node))
-        .or_else(|| readiness(pod, node))
-        .or_else(|| selection(pod, node))
-        .or_else(|| host_ports(pod, load));
-    refusal.map_or_else(|| shortages(pod, node, load), |misfit| vec![misfit])
+/// The first rule that the node breaks, or else all that it has too little of. No other node bears on this.
+pub fn local_misfits<'a>(pod: &'a PodSpec, node: &'a Node, load: &Load) -> Vec<Misfit<'a>> {
+    let refusal = taints::check(pod, node).or_else(|| selection::check(pod, node)).or_else(|| ports::check(pod, load));
+    refusal.map_or_else(|| resources::check(pod, node, load), |misfit| vec![misfit])
 }
 
-fn cordon(pod: &PodSpec, node: &Node) -> Option<Misfit<'static>> {
-    (node.spec.unschedulable && !tolerates(pod, Taint::UNSCHEDULABLE)).then_some(Misfit::Unschedulable)
+/// The filters that look beyond one node. Each does its counting once, for all pods of a shape.
+pub struct Filters<'a> {
+    pub volumes: Volumes<'a>,
+    spreads: Spreads<'a>,
+    affinity: Affinity<'a>,
 }
 
-fn taints<'a>(pod: &PodSpec, node: &'a Node) -> Option<Misfit<'a>> {
-    let Taint { key, value, .. } =
-        pod.placement.untolerated(&node.spec.taints, &[Effect::NoSchedule, Effect::NoExecute])?;
-    Some(Misfit::Taint { key, value })
-}
+impl<'a> Filters<'a> {
+    pub fn new(pod: &'a Pod, cluster: &'a Cluster, needs: &'a [Need]) -> Self {
+        Self {
+            volumes: Volumes::new(pod, cluster, needs),
+            spreads: Spreads::new(pod, cluster, |spread| spread.is_required()),
+            affinity: Affinity::new(pod, cluster),
+        }
+    }
 
-/// The node controller taints a node that is not ready, but only a moment later.
-fn readiness(pod: &PodSpec, node: &Node) -> Option<Misfit<'static>> {
-    (!node.is_ready() && !tolerates(pod, Taint::NOT_READY))
-        .then_some(Misfit::Taint { key: Taint::NOT_READY, value: "" })
-}
+    pub fn check(&self, node: usize) -> Option<Misfit<'static>> {
+        self.volumes.check(node).or_else(|| self.spreads.check(node)).or_else(|| self.affinity.check(node))
+    }
 
-fn selection(pod: &PodSpec, node: &Node) -> Option<Misfit<'static>> {
-    (!pod.placement.selects(&node.metadata)).then_some(Misfit::NotSelected)
-}
+    /// Takes note of pods like `other` as being in the way. A nominee is that already, though it may never come.
+    pub fn count_as_obstacle(&mut self, other: &Pod, places: impl Places) {
+        self.spreads.count(other, places.clone());
+        self.affinity.count_as_foe(other, places);
+    }
 
-fn host_ports(pod: &PodSpec, load: &Load) -> Option<Misfit<'static>> {
-    let is_taken = |port| load.host_ports.iter().any(|taken| taken.clashes_with(port));
-    pod.host_ports.iter().any(is_taken).then_some(Misfit::PortTaken)
-}
-
-fn shortages<'a>(pod: &'a PodSpec, node: &Node, load: &Load) -> Vec<Misfit<'a>> {
-    let offered = &node.status.allocatable;
-    let is_full = Quantity::from_units(load.pods as i64) >= offered.get("pods");
-    let lacking = pod
-        .requests
-        .iter()
-        .filter(|(name, amount)| !amount.is_zero() && load.requested.get(name) + *amount > offered.get(name));
-    is_full
-        .then_some(Misfit::TooManyPods)
-        .into_iter()
-        .chain(lacking.map(|(name, _)| Misfit::Insufficient(name)))
-        .collect()
-}
-
-fn tolerates(pod: &PodSpec, key: &str) -> bool {
-    pod.placement.tolerates(&Taint::new(key, Effect::NoSchedule))
+    pub fn count(&mut self, other: &Pod, places: impl Places) {
+        self.affinity.count_as_friend(other, places.clone());
+        self.count_as_obstacle(other, places);
+    }
 }
 
 /// Sums up the verdicts of all `nodes` for the user.
@@ -83,15 +87,24 @@ pub fn explain<'a>(nodes: usize, misfits: impl Iterator<Item = Misfit<'a>>) -> S
     format!("0/{nodes} nodes are available: {}.", parts.join(", "))
 }
 
+/// The words are those that people search for, and that their tests expect.
 impl fmt::Display for Misfit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unschedulable => f.write_str("node(s) were unschedulable"),
-            Self::Taint { key, value } => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
-            Self::NotSelected => f.write_str("node(s) didn't match Pod's node affinity/selector"),
-            Self::PortTaken => f.write_str("node(s) didn't have free ports for the requested pod ports"),
-            Self::TooManyPods => f.write_str("Too many pods"),
-            Self::Insufficient(resource) => write!(f, "Insufficient {resource}"),
-        }
+        f.write_str(match self {
+            Self::Taint { key, value } => return write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
+            Self::Insufficient(resource) => return write!(f, "Insufficient {resource}"),
+            Self::Unschedulable => "node(s) were unschedulable",
+            Self::NotSelected => "node(s) didn't match Pod's node affinity/selector",
+            Self::PortTaken => "node(s) didn't have free ports for the requested pod ports",
+            Self::TooManyPods => "Too many pods",
+            Self::ClaimInUse => "node(s) unavailable as another pod uses a ReadWriteOncePod claim",
+            Self::VolumeElsewhere => "node(s) didn't match PersistentVolume's node affinity",
+            Self::NoVolume => "node(s) didn't find available persistent volumes to bind",
+            Self::NoDomain => "node(s) didn't match pod topology spread constraints (missing required label)",
+            Self::Skew => "node(s) didn't match pod topology spread constraints",
+            Self::NoFriend => "node(s) didn't match pod affinity rules",
+            Self::Foe => "node(s) didn't match pod anti-affinity rules",
+            Self::Unwanted => "node(s) didn't satisfy existing pods anti-affinity rules",
+        })
     }
 }

@@ -1,230 +1,262 @@
-//! Running totals of what is on each node and who waits, kept up to date so that no pass has to add up all pods.
+//! Follows the cluster: who waits, what has been promised to whom, and which shapes a change gives new hope.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use skiff_control::{Cause, Change, Queue};
-use skiff_model::{HostPort, Node, Pod, Resources, Timestamp};
+use skiff_model::{Labels, Node, Pod, Timestamp};
 
-use crate::filter::misfits;
+use crate::cluster::Cluster;
+use crate::filter::local_misfits;
 use crate::shape::Shape;
 
 #[derive(Default)]
 pub struct Ledger {
     /// Marked when a shape gains a pod, or may have gained room.
     pub queue: Queue<Shape>,
-    nodes: BTreeMap<String, Arc<Node>>,
-    /// By node name. A pod can be seen before its node, or outlast it.
-    loads: BTreeMap<String, Arc<Load>>,
-    /// By the UID of a controller, how many of its pods each node has.
-    siblings: BTreeMap<String, BTreeMap<String, usize>>,
+    /// A pass shares it only while it decides, so it is seldom copied.
+    pub cluster: Arc<Cluster>,
+    /// Counts the bookings.
+    pub version: u64,
     waiting: BTreeMap<Shape, Waiting>,
-    /// Counts the calls of [`Self::assume`].
-    version: u64,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Load {
-    pub requested: Resources,
-    pub host_ports: Vec<HostPort>,
-    pub pods: usize,
-}
-
-impl Load {
-    pub fn add(&mut self, pod: &Pod) {
-        self.requested.add(&pod.spec.requests);
-        self.host_ports.extend_from_slice(&pod.spec.host_ports);
-        self.pods += 1;
-    }
-
-    fn subtract(&mut self, pod: &Pod) {
-        self.requested.subtract(&pod.spec.requests);
-        // Pods that name their node can claim one port twice, and then one claim must stay.
-        for port in &pod.spec.host_ports {
-            if let Some(place) = self.host_ports.iter().position(|taken| taken == port) {
-                self.host_ports.swap_remove(place);
-            }
-        }
-        self.pods -= 1;
-    }
+    /// The waiting shapes that mind other pods or have claims, and so depend on more than the room on a node.
+    particular: BTreeSet<Shape>,
+    /// The nodes whose room a shape was woken for, and its place in the line.
+    offers: BTreeMap<Shape, BTreeMap<String, Place>>,
 }
 
 #[derive(Default)]
 struct Waiting {
     pods: BTreeMap<Turn, Arc<Pod>>,
-    /// The nodes of those whose binding is on its way. They take up room there already.
-    assumed: BTreeMap<Turn, String>,
+    /// Those whose binding is on its way, with their nodes. They take up room there already.
+    assumed: BTreeMap<Turn, Seat>,
 }
 
+/// A pod, and the node on which it takes up room.
+type Seat = (Arc<Pod>, String);
 /// Older pods go first.
 type Turn = (Timestamp, String);
+type Place = (Reverse<i32>, Timestamp, Shape);
 
-fn turn(pod: &Pod) -> Turn {
-    (pod.metadata.creation_timestamp, pod.metadata.name.clone())
-}
-
-/// One shape's pods, and the nodes as they stand for them.
-pub struct Snapshot {
+/// What a pass has decided. It is entered before anything is written, so that the next pass need not wait.
+pub struct Booking {
     pub shape: Shape,
-    pub pods: Vec<Arc<Pod>>,
-    pub candidates: Vec<Candidate>,
-    /// How many more nodes there are, which are not the one that the pods name.
-    pub passed_over: usize,
+    /// Of the ledger that the pass saw.
     pub version: u64,
+    pub promises: Vec<(Arc<Pod>, Promise)>,
 }
 
-#[derive(Clone)]
-pub struct Candidate {
-    pub node: Arc<Node>,
-    pub load: Arc<Load>,
-    pub siblings: usize,
+pub enum Promise {
+    Bound(String),
+    /// Room is kept for the pod, until victims have left or its volumes are there.
+    Nominated(String),
+    Withdrawn,
 }
 
+/// Changes.
 impl Ledger {
     pub fn node_changed(&mut self, change: &Change<Node>) {
         let Some(node) = change.versions().last() else { return };
-        match &change.new {
-            Some(_) => self.nodes.insert(node.metadata.name.clone(), node.clone()),
-            None => self.nodes.remove(&node.metadata.name),
-        };
+        self.edit().set_node(&node.metadata.name, change.new.clone());
         if !change.keeps(Node::offers_same_as) {
-            self.waiting.keys().for_each(|shape| self.queue.mark(shape.clone(), || Cause::change_to(node)));
+            self.wake_all(|| Cause::change_to(node));
         }
     }
 
-    pub fn pod_changed(&mut self, Change { old, new }: &Change<Pod>) {
+    pub fn namespace_changed(&mut self, name: &str, labels: Option<&Labels>) {
+        let namespaces = &mut self.edit().namespaces;
+        let old = match labels {
+            Some(labels) => namespaces.insert(name.to_owned(), labels.clone()),
+            None => namespaces.remove(name),
+        };
+        if old.as_ref() != labels {
+            self.wake_particular(|pod| pod.spec.company.is_some(), || Cause::Other("a namespace's labels changed"));
+        }
+    }
+
+    pub fn pod_changed(&mut self, change: &Change<Pod>) {
+        let Change { old, new } = change;
         let [old_shape, new_shape] = [old, new].map(|pod| pod.as_deref().and_then(Shape::of_waiting));
-        let [old_identity, new_identity] = [old, new].map(|pod| pod.as_ref().map(|pod| &pod.metadata.uid));
-        let waits_as_before = old_shape == new_shape && old_identity == new_identity;
+        let is_same_pod = change.keeps(|old, new| old.metadata.uid == new.metadata.uid);
+        let waits_as_before = is_same_pod && old_shape == new_shape;
 
-        let mut vacated = None;
-        if let Some(old) = old {
-            vacated = match &old_shape {
-                Some(shape) if !waits_as_before => self.stop_waiting(shape, old),
-                _ => occupied_node(old).inspect(|node| self.leave(old, node)).map(str::to_owned),
-            };
+        let mut before = old.as_ref().and_then(seat);
+        if let Some((shape, old)) = old_shape.as_ref().zip(old.as_ref()).filter(|_| !waits_as_before) {
+            before = self.stop_waiting(shape, old);
         }
-        if let Some(new) = new {
-            if let Some(node) = occupied_node(new) {
-                self.enter(new, node);
-                let takes_same_room = old.as_ref().is_some_and(|old| old.spec.requests == new.spec.requests);
-                vacated.take_if(|vacated| vacated == node && takes_same_room);
-            } else if let Some(shape) = new_shape {
-                self.waiting.entry(shape.clone()).or_default().pods.insert(turn(new), new.clone());
-                if !waits_as_before {
-                    self.queue.mark(shape, || Cause::change_to(new));
-                }
+        if let Some((shape, new)) = new_shape.zip(new.as_ref()) {
+            if !waits_as_before {
+                self.queue.mark(shape.clone(), || Cause::change_to(new));
             }
+            if new.spec.company.is_some() || !new.spec.claims.is_empty() {
+                self.particular.insert(shape.clone());
+            }
+            self.waiting.entry(shape).or_default().pods.insert(turn(new), new.clone());
         }
-        if let Some(node) = vacated {
-            self.offer_room(&node, None);
+        self.reseat(before, new.as_ref().and_then(seat));
+
+        old.iter().filter(|_| !is_same_pod).for_each(|old| self.nominate(old, None));
+        if let Some(new) = new {
+            let nomination = new.status.nominated_node_name.as_deref();
+            self.nominate(new, nomination.filter(|_| new.spec.node_name.is_none() && new.is_live()));
         }
     }
 
-    /// Returns the node that the pod was assumed to be on.
-    fn stop_waiting(&mut self, shape: &Shape, pod: &Pod) -> Option<String> {
+    /// Returns where the pod was assumed to be.
+    fn stop_waiting(&mut self, shape: &Shape, pod: &Pod) -> Option<Seat> {
         let waiting = self.waiting.get_mut(shape)?;
         waiting.pods.remove(&turn(pod));
         let assumed = waiting.assumed.remove(&turn(pod));
         if waiting.pods.is_empty() {
             self.waiting.remove(shape);
+            self.particular.remove(shape);
         }
-        assumed.inspect(|node| self.leave(pod, node))
+        assumed
     }
 
-    /// Takes back a shape's assumptions before its next pass. A loop reads its own writes, so by then a pod that
+    /// Moves a pod in the totals, and wakes whoever could gain by that.
+    fn reseat(&mut self, before: Option<Seat>, after: Option<Seat>) {
+        before.iter().for_each(|(pod, node)| self.edit().count(pod, node, -1));
+        after.iter().for_each(|(pod, node)| self.edit().count(pod, node, 1));
+        let takes_same_room = before.as_ref().map(room) == after.as_ref().map(room);
+        if takes_same_room && before.as_ref().map(looks) == after.as_ref().map(looks) {
+            return;
+        }
+        for (moved, _) in before.iter().chain(&after) {
+            let concerns = |waiting: &Pod| {
+                self.cluster.minds(waiting, moved) || waiting.claims().any(|claim| moved.claims().any(|it| it == claim))
+            };
+            self.wake_particular(concerns, || Cause::change_to(moved));
+        }
+        if let Some((pod, node)) = before.filter(|_| !takes_same_room) {
+            self.room_freed(&pod, &node);
+        }
+    }
+
+    fn nominate(&mut self, pod: &Arc<Pod>, node: Option<&str>) {
+        let nominees = &mut self.edit().nominees;
+        let old = match node {
+            Some(node) => nominees.insert(pod.metadata.uid.clone(), (pod.clone(), node.to_owned())),
+            None => nominees.remove(&pod.metadata.uid),
+        };
+        if let Some((_, old)) = old.filter(|(_, old)| Some(old.as_str()) != node) {
+            self.wake_particular(|waiting| self.cluster.minds(waiting, pod), || Cause::change_to(pod));
+            self.room_freed(pod, &old);
+        }
+    }
+
+    fn edit(&mut self) -> &mut Cluster {
+        Arc::make_mut(&mut self.cluster)
+    }
+}
+
+/// Passes.
+impl Ledger {
+    /// The pods of `shape`, at the start of a pass. A loop reads its own writes, so by now a pod that is assumed and
     /// still waits is one whose binding failed.
-    pub fn forget_assumptions(&mut self, shape: &Shape) {
-        let Some(Waiting { pods, assumed }) = self.waiting.get_mut(shape) else { return };
-        let failed =
-            std::mem::take(assumed).into_iter().filter_map(|(turn, node)| Some((pods.get(&turn)?.clone(), node)));
-        for (pod, node) in failed.collect::<Vec<_>>() {
-            self.leave(&pod, &node);
-            self.offer_room(&node, Some(shape));
+    pub fn begin_pass(&mut self, shape: &Shape) -> Vec<Arc<Pod>> {
+        let failed = self.waiting.get_mut(shape).map(|waiting| std::mem::take(&mut waiting.assumed));
+        for (pod, node) in failed.into_iter().flat_map(BTreeMap::into_values) {
+            self.edit().count(&pod, &node, -1);
+            self.offer(&node, |other| other.2 != *shape);
         }
+        for (node, place) in self.offers.remove(shape).unwrap_or_default() {
+            self.offer(&node, |next| *next > place);
+        }
+        self.waiting.get(shape).map_or(Vec::new(), |waiting| waiting.pods.values().cloned().collect())
     }
 
-    pub fn snapshot(&self, shape: &Shape) -> Option<Snapshot> {
-        let pods: Vec<_> = self.waiting.get(shape)?.pods.values().cloned().collect();
-        let sample = pods.first()?;
-        let siblings = sample.metadata.controller().and_then(|owner| self.siblings.get(&owner.uid));
-        let candidate = |(name, node): (&String, &Arc<Node>)| Candidate {
-            node: node.clone(),
-            load: self.loads.get(name).cloned().unwrap_or_default(),
-            siblings: siblings.and_then(|counts| counts.get(name)).copied().unwrap_or(0),
-        };
-        let candidates: Vec<_> = match sample.spec.placement.pinned_node() {
-            Some(name) => self.nodes.get_key_value(name).into_iter().map(candidate).collect(),
-            None => self.nodes.iter().map(candidate).collect(),
-        };
-        let passed_over = self.nodes.len() - candidates.len();
-        Some(Snapshot { shape: shape.clone(), pods, candidates, passed_over, version: self.version })
-    }
-
-    /// Books pods onto nodes before their bindings are written, so that the next pass need not wait for that.
-    /// Refuses if another pass has booked since the snapshot of `version`, as the room may be gone.
-    pub fn assume(&mut self, shape: &Shape, version: u64, choices: &[(Arc<Pod>, String)]) -> bool {
-        if version != self.version {
+    /// Refuses if another pass has booked since this one looked, as the room may be gone.
+    pub fn book(&mut self, Booking { shape, version, promises }: &Booking) -> bool {
+        if *version != self.version {
             return false;
         }
         self.version += 1;
-        for (pod, node) in choices {
-            if let Some(waiting) = self.waiting.get_mut(shape).filter(|waiting| waiting.pods.contains_key(&turn(pod))) {
-                waiting.assumed.insert(turn(pod), node.clone());
-                self.enter(pod, node);
+        for (pod, promise) in promises {
+            let Some(waiting) = self.waiting.get_mut(shape).filter(|it| it.pods.contains_key(&turn(pod))) else {
+                continue;
+            };
+            match promise {
+                Promise::Bound(node) => {
+                    waiting.assumed.insert(turn(pod), (pod.clone(), node.clone()));
+                    self.edit().count(pod, node, 1);
+                    self.nominate(pod, None);
+                }
+                Promise::Nominated(node) => self.nominate(pod, Some(node)),
+                Promise::Withdrawn => self.nominate(pod, None),
             }
         }
         true
     }
+}
 
-    fn enter(&mut self, pod: &Pod, node: &str) {
-        Arc::make_mut(self.loads.entry(node.to_owned()).or_default()).add(pod);
-        if let Some(workload) = workload(pod) {
-            *self.siblings.entry(workload.to_owned()).or_default().entry(node.to_owned()).or_default() += 1;
-        }
+/// Waking.
+impl Ledger {
+    /// Those of highest priority go first.
+    pub fn wake_all(&self, cause: impl Fn() -> Cause) {
+        self.waiting.keys().for_each(|shape| self.queue.mark(shape.clone(), &cause));
     }
 
-    fn leave(&mut self, pod: &Pod, node: &str) {
-        update_or_remove(&mut self.loads, node, |load| {
-            Arc::make_mut(load).subtract(pod);
-            load.pods > 0
+    pub fn wake_particular(&self, concerns: impl Fn(&Pod) -> bool, cause: impl Fn() -> Cause) {
+        let is_concerned = |shape: &&Shape| self.sample(shape).is_some_and(&concerns);
+        self.particular.iter().filter(is_concerned).for_each(|shape| self.queue.mark(shape.clone(), &cause));
+    }
+
+    fn room_freed(&mut self, gone: &Pod, node: &str) {
+        if gone.spec.company.is_some() {
+            let was_minded = |shape: &&Shape| self.sample(shape).is_some_and(|pod| self.cluster.minds(gone, pod));
+            self.waiting
+                .keys()
+                .filter(was_minded)
+                .for_each(|it| self.queue.mark(it.clone(), || Cause::change_to(gone)));
+        }
+        self.offer(node, |_| true);
+    }
+
+    /// Wakes the first shape in line that could use the room on `node`. Its pass hands the offer on, so one free place
+    /// does not wake a thousand shapes.
+    fn offer(&mut self, node: &str, is_next: impl Fn(&Place) -> bool) {
+        let Some(site) = self.cluster.index_of(node).map(|index| &self.cluster.sites[index]) else { return };
+        let lowest = site.pods.iter().map(|pod| pod.spec.priority).min().unwrap_or(i32::MAX);
+        let hopeful = self.waiting.iter().filter_map(|(shape, waiting)| {
+            let Pod { metadata, spec, .. } = &**waiting.pods.values().next()?;
+            let has_hope = local_misfits(spec, &site.node, &site.load).is_empty()
+                || (spec.priority > lowest && !spec.never_preempts);
+            has_hope.then(|| (shape.priority, metadata.creation_timestamp, shape.clone()))
         });
-        if let Some(workload) = workload(pod) {
-            update_or_remove(&mut self.siblings, workload, |counts| {
-                update_or_remove(counts, node, |count| {
-                    *count -= 1;
-                    *count > 0
-                });
-                !counts.is_empty()
-            });
+        if let Some(place) = hopeful.filter(is_next).min() {
+            self.queue.mark(place.2.clone(), || Cause::Other("there is room on a node"));
+            self.offers.entry(place.2.clone()).or_default().insert(node.to_owned(), place);
         }
     }
 
-    /// Wakes the shapes that now fit on `node`.
-    fn offer_room(&self, name: &str, except: Option<&Shape>) {
-        let Some(node) = self.nodes.get(name) else { return };
-        let load = self.loads.get(name).cloned().unwrap_or_default();
-        for (shape, waiting) in self.waiting.iter().filter(|(shape, _)| Some(*shape) != except) {
-            if waiting.pods.values().next().is_some_and(|pod| misfits(&pod.spec, node, &load).is_empty()) {
-                self.queue.mark(shape.clone(), || Cause::Other("a pod left a node"));
-            }
-        }
+    fn sample(&self, shape: &Shape) -> Option<&Pod> {
+        self.waiting.get(shape)?.pods.values().next().map(|pod| &**pod)
     }
+}
+
+impl fmt::Debug for Booking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "book {} pod(s)", self.promises.len())
+    }
+}
+
+fn turn(pod: &Pod) -> Turn {
+    (pod.metadata.creation_timestamp, pod.metadata.name.clone())
 }
 
 /// A pod that is being deleted holds its room until it is gone.
-fn occupied_node(pod: &Pod) -> Option<&str> {
-    pod.spec.node_name.as_deref().filter(|_| !pod.is_finished())
+fn seat(pod: &Arc<Pod>) -> Option<Seat> {
+    Some((pod.clone(), pod.spec.node_name.clone().filter(|_| !pod.is_finished())?))
 }
 
-/// The UID of the controller among whose pods this one is spread.
-fn workload(pod: &Pod) -> Option<&str> {
-    pod.metadata.controller().filter(|_| pod.is_live()).map(|owner| owner.uid.as_str())
+fn room((pod, node): &Seat) -> impl PartialEq {
+    (node, &pod.metadata.uid, &pod.spec.requests)
 }
 
-/// `update` returns whether the entry is still needed.
-fn update_or_remove<T>(map: &mut BTreeMap<String, T>, key: &str, update: impl FnOnce(&mut T) -> bool) {
-    if map.get_mut(key).is_some_and(|entry| !update(entry)) {
-        map.remove(key);
-    }
+/// What the rules of other pods go by. They are not woken for a pod that is only assumed, as its binding may fail.
+fn looks((pod, _): &Seat) -> impl PartialEq {
+    (&pod.metadata.labels, pod.metadata.is_deleting(), pod.spec.node_name.is_some())
 }

@@ -1,13 +1,19 @@
 //! Picks a node for each pod.
 //!
 //! Pods that ask for the same things have one *shape*, and one pass places all that wait with that shape: it
-//! filters the nodes once, then gives each pod in turn the best of them.
+//! filters the nodes once, then gives each pod in turn the best of them. Start reading at `decide.rs`.
 
+mod choose;
+mod cluster;
+mod decide;
 mod filter;
 mod ledger;
-mod rank;
+mod preempt;
 mod schedule;
+mod score;
 mod shape;
+mod topology;
+mod trial;
 
 use std::path::PathBuf;
 

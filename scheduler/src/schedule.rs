@@ -1,67 +1,80 @@
-//! The loop: gives each waiting pod the best node that fits, or tells it why there is none.
+//! The loop: feeds the ledger from the caches, and gives each shape that it wakes a pass.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skiff_control::{Action, BoxError, Event, LocalAction, Loop, Plan, Reporter, Runtime};
-use skiff_model::{Condition, Pod, PodSpec, Refer, Timestamp};
+use skiff_control::{BoxError, Cache, Cause, LocalAction, Loop, Plan, Queue, Reporter, Runtime};
+use skiff_model::budget::Budget;
+use skiff_model::storage::{Claim, StorageClass, Volume};
+use skiff_model::{Key, Kind, Pod, Timestamp};
 
-use crate::filter::{Misfit, explain, misfits};
-use crate::ledger::{Candidate, Ledger, Snapshot};
-use crate::rank::{Rank, why};
+use crate::decide::{self, Observed};
+use crate::filter::volumes::Need;
+use crate::ledger::{Booking, Ledger};
 use crate::shape::Shape;
 
 pub fn start(runtime: &Runtime) {
     let ledger = Arc::new(Mutex::new(Ledger::default()));
-    let (for_nodes, for_pods, queue) = (ledger.clone(), ledger.clone(), ledger.lock().queue.clone());
-    runtime.cache().on_change(move |change| for_nodes.lock().node_changed(change));
-    runtime.cache().on_change(move |change| for_pods.lock().pod_changed(change));
-    runtime.start(queue, Scheduler { ledger });
+    let scheduler = Scheduler {
+        ledger: ledger.clone(),
+        claims: runtime.cache(),
+        volumes: runtime.cache(),
+        classes: runtime.cache(),
+        budgets: runtime.cache(),
+    };
+    let [nodes, pods, namespaces] = [(); 3].map(|()| ledger.clone());
+    runtime.cache().on_change(move |change| nodes.lock().node_changed(change));
+    runtime.cache().on_change(move |change| pods.lock().pod_changed(change));
+    runtime.metadata(&Kind::NAMESPACE).on_change(move |change| {
+        let labels = change.new.as_ref().map(|namespace| &namespace.meta().labels);
+        change.versions().take(1).for_each(|it| namespaces.lock().namespace_changed(&it.meta().name, labels));
+    });
+
+    let uses =
+        |pod: &Pod, claim: &Key| *claim.namespace == pod.metadata.namespace && pod.claims().any(|it| it == *claim.name);
+    scheduler.wake_by(&scheduler.claims, move |pod, claim| uses(pod, &claim.metadata.key()));
+    scheduler.wake_by(&scheduler.classes, |pod, _| !pod.spec.claims.is_empty());
+    scheduler.wake_by(&scheduler.volumes, move |pod, volume| match &volume.spec.claim_ref {
+        Some(holder) => uses(pod, &holder.key()),
+        None => !pod.spec.claims.is_empty(),
+    });
+
+    // The first lists come in the order of names. Once they are in, the queue starts afresh in the order of priority.
+    let (filled, shared) = (runtime.all_filled(), runtime.clone());
+    runtime.spawn(async move {
+        filled.await;
+        let mut ledger = ledger.lock();
+        ledger.queue = Queue::default();
+        ledger.wake_all(|| Cause::Other("the scheduler started"));
+        shared.start(ledger.queue.clone(), scheduler);
+    });
 }
 
 struct Scheduler {
     ledger: Arc<Mutex<Ledger>>,
+    claims: Cache<Claim>,
+    volumes: Cache<Volume>,
+    classes: Cache<StorageClass>,
+    budgets: Cache<Budget>,
 }
 
-impl Loop<Assume> for Scheduler {
+impl Loop<Booking> for Scheduler {
     const NAME: &str = "scheduler";
     type Key = Shape;
-    type Observed = Snapshot;
+    type Observed = Observed;
 
-    async fn observe(&self, shape: &Shape) -> Result<Option<Snapshot>, BoxError> {
+    async fn observe(&self, shape: &Shape) -> Result<Option<Observed>, BoxError> {
         let mut ledger = self.ledger.lock();
-        ledger.forget_assumptions(shape);
-        Ok(ledger.snapshot(shape))
+        let pods = ledger.begin_pass(shape);
+        let Some(pod) = pods.first() else { return Ok(None) };
+        let needs = pod.claims().map(|name| self.need(&pod.metadata.namespace, name)).collect();
+        let budgets = ledger.cluster.has_prey_for(pod).then(|| self.budgets.all());
+        let (shape, cluster, version) = (shape.clone(), ledger.cluster.clone(), ledger.version);
+        Ok(Some(Observed { shape, pods, cluster, version, needs, budgets }))
     }
 
-    fn compare(Snapshot { shape, pods, candidates, passed_over, version }: &Snapshot, now: Timestamp) -> Plan<Assume> {
-        let mut candidates = candidates.clone();
-        let choices = choose(pods, &mut candidates);
-        let mut plan = Plan::measuring("pods with a node", pods.len(), choices.len());
-
-        if !choices.is_empty() {
-            let choices = pods.iter().cloned().zip(choices.iter().map(|(node, _)| node.clone())).collect();
-            plan.local(
-                Assume { shape: shape.clone(), version: *version, choices },
-                "no other pass may give away their room",
-            );
-        }
-        for (pod, (node, reason)) in pods.iter().zip(&choices) {
-            let message = format!("Successfully assigned {} to {node}", pod.metadata.key());
-            plan.push(Action::Bind { pod: pod.reference(), node: node.clone() }, reason)
-                .on_success(Event::normal(pod, "Scheduled", message))
-                .on_failure(Event::warning(pod, "FailedScheduling", "Binding rejected: "));
-        }
-        if let left_over @ [sample, ..] = &pods[choices.len()..] {
-            let verdicts = candidates.iter().flat_map(|Candidate { node, load, .. }| misfits(&sample.spec, node, load));
-            let verdicts = verdicts.chain(std::iter::repeat_n(Misfit::NotSelected, *passed_over));
-            let message = explain(candidates.len() + passed_over, verdicts);
-            left_over.iter().for_each(|pod| report_unschedulable(&mut plan, pod, &message, now));
-        }
-        plan
+    fn compare(observed: &Observed, now: Timestamp) -> Plan<Booking> {
+        decide::compare(observed, now)
     }
 
     fn reporter(&self) -> Reporter {
@@ -69,58 +82,34 @@ impl Loop<Assume> for Scheduler {
     }
 }
 
-/// A node and the reason for it, for as many of the pods as fit. Placing a pod changes one node, so only that one
-/// is filtered and ranked again.
-fn choose(pods: &[Arc<Pod>], candidates: &mut [Candidate]) -> Vec<(String, &'static str)> {
-    let Some(sample) = pods.first() else { return Vec::new() };
-    let entry = |index, candidate: &Candidate| Some(Reverse((rank_if_fits(&sample.spec, candidate)?, index)));
-    let mut best_first: BinaryHeap<_> =
-        candidates.iter().enumerate().filter_map(|(index, it)| entry(index, it)).collect();
+impl Scheduler {
+    fn wake_by<T: skiff_model::Object>(&self, cache: &Cache<T>, concerns: impl Fn(&Pod, &T) -> bool + Send + 'static) {
+        let ledger = self.ledger.clone();
+        cache.on_change(move |change| {
+            for object in change.versions() {
+                ledger.lock().wake_particular(|pod| concerns(pod, object), || Cause::change_to(object));
+            }
+        });
+    }
 
-    let place = |pod: &Arc<Pod>| {
-        let Reverse((rank, index)) = best_first.pop()?;
-        let reason = why(&rank, best_first.peek().map(|Reverse((rank, _))| rank));
-        let chosen: &mut Candidate = &mut candidates[index];
-        Arc::make_mut(&mut chosen.load).add(pod);
-        chosen.siblings += usize::from(pod.metadata.controller().is_some());
-        best_first.extend(entry(index, chosen));
-        Some((chosen.node.metadata.name.clone(), reason))
-    };
-    pods.iter().map_while(place).collect()
-}
-
-fn rank_if_fits(pod: &PodSpec, candidate: &Candidate) -> Option<Rank> {
-    misfits(pod, &candidate.node, &candidate.load).is_empty().then(|| Rank::of(pod, candidate))
-}
-
-fn report_unschedulable(plan: &mut Plan<Assume>, pod: &Pod, message: &str, now: Timestamp) {
-    let mut status = pod.status.clone();
-    let condition = Condition::new("PodScheduled", false, "Unschedulable", message);
-    status.conditions.set(Condition { observed_generation: Some(pod.metadata.generation), ..condition }, now);
-    if let Some(write) = plan.set_status(pod, &pod.status, status) {
-        write.on_success(Event::warning(pod, "FailedScheduling", message));
+    fn need(&self, namespace: &str, name: String) -> Need {
+        let claim = self.claims.get(&Key::new(namespace, &name));
+        let class = claim.as_ref().and_then(|claim| self.classes.get(&Key::cluster_wide(claim.class())));
+        let mut volumes = claim.as_ref().map_or(Vec::new(), |claim| match &claim.spec.volume_name {
+            Some(own) => self.volumes.get(&Key::cluster_wide(own)).into_iter().collect(),
+            None => self.volumes.all().into_iter().filter(|volume| volume.can_serve(claim)).collect(),
+        });
+        volumes.sort_by_key(|volume| volume.capacity());
+        Need { name, claim, class, volumes }
     }
 }
 
-/// Enters the plan's choices in the ledger.
-struct Assume {
-    shape: Shape,
-    version: u64,
-    choices: Vec<(Arc<Pod>, String)>,
-}
-
-impl LocalAction<Scheduler> for Assume {
+impl LocalAction<Scheduler> for Booking {
     async fn perform(self, scheduler: &Scheduler) -> Result<(), BoxError> {
-        let is_booked = scheduler.ledger.lock().assume(&self.shape, self.version, &self.choices);
-        if is_booked { Ok(()) } else { Err("another pass placed pods in the meantime".into()) }
+        if scheduler.ledger.lock().book(&self) {
+            Ok(())
+        } else {
+            Err("another pass placed pods in the meantime".into())
+        }
     }
 }
-
-impl fmt::Debug for Assume {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "assume {} binding(s)", self.choices.len())
-    }
-}
-
-#[cfg(test)]
-mod tests;

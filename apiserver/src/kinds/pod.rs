@@ -75,8 +75,8 @@ fn defaults(pod: &mut Value) {
 
 fn prepare(pod: &mut Value, old: Option<&Value>) {
     let spec = &mut pod["spec"];
-    for (name, default) in [("priority", json!(0)), ("preemptionPolicy", json!("PreemptLowerPriority"))] {
-        fill(spec, name, old.and_then(|old| old["spec"].get(name).cloned()).unwrap_or(default));
+    for name in ["priority", "preemptionPolicy"] {
+        old.and_then(|old| old["spec"].get(name)).inspect(|&given| fill(spec, name, given.clone()));
     }
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers =
@@ -91,6 +91,42 @@ fn prepare(pod: &mut Value, old: Option<&Value>) {
     }
     if old.is_none() {
         pod["status"] = json!({"phase": "Pending", "qosClass": quality_of_service(&pod["spec"])});
+        select_by_own_labels(pod);
+    }
+    if old.is_none() && pod["spec"].get("schedulingGates").is_some() {
+        pod["status"]["conditions"] = json!([{
+            "type": "PodScheduled", "status": "False", "reason": "SchedulingGated",
+            "message": "Scheduling is blocked due to non-empty scheduling gates",
+            "lastProbeTime": null, "lastTransitionTime": pod["metadata"]["creationTimestamp"],
+        }]);
+    }
+}
+
+/// Writes `matchLabelKeys` and `mismatchLabelKeys` into the selectors beside them, so that no scheduler need know them.
+fn select_by_own_labels(pod: &mut Value) {
+    fn visit(part: &mut Value, labels: &Value) {
+        for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+            for key in items(&part[list]).to_vec() {
+                let (Some(value), Some(selector)) = (labels.get(text(&key)), part.get_mut("labelSelector")) else {
+                    continue;
+                };
+                let requirement = json!({"key": key, "operator": operator, "values": [value]});
+                if !items(&selector["matchExpressions"]).contains(&requirement) {
+                    push(selector, "matchExpressions", requirement);
+                }
+            }
+        }
+        match part {
+            Value::Array(items) => items.iter_mut().for_each(|item| visit(item, labels)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| visit(field, labels)),
+            _ => {}
+        }
+    }
+    for name in ["affinity", "topologySpreadConstraints"] {
+        if let Some(mut part) = super::remove(&mut pod["spec"], name) {
+            visit(&mut part, &pod["metadata"]["labels"]);
+            pod["spec"][name] = part;
+        }
     }
 }
 
@@ -126,6 +162,9 @@ fn validate(pod: &Check, old: Option<&Value>) {
         None => {}
     }
     validation::pod_spec(&spec);
+    if spec.at("nodeName").is_set() && spec.at("schedulingGates").is_set() {
+        spec.at("nodeName").forbidden("cannot be set until all schedulingGates have been cleared");
+    }
     for image in spec
         .at("containers")
         .items()

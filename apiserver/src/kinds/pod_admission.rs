@@ -1,4 +1,4 @@
-//! What a new pod takes from other objects: its ServiceAccount's token and pull secrets, and its RuntimeClass's terms.
+//! What a new pod takes from other objects: its priority, its account's token and pull secrets, and its RuntimeClass's terms.
 
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// The error says why the pod is refused.
 pub fn admit(server: &ApiServer, pod: &mut Value) -> Result<(), String> {
+    super::priority_class::give_priority(server, &mut pod["spec"])?;
     // The mirror of a static pod only shows what a node already runs.
     if pod["metadata"]["annotations"].get(MIRROR_ANNOTATION).is_some() {
         return Ok(());

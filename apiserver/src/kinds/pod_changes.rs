@@ -23,8 +23,15 @@ pub fn validate_update(spec: &Check, old: &Value) {
     if !items(&spec.value["schedulingGates"]).iter().all(|gate| items(&old["schedulingGates"]).contains(gate)) {
         spec.at("schedulingGates").forbidden("only deletion is allowed");
     }
+    let is_gated = old.get("schedulingGates").is_some();
+    if is_gated {
+        validate_narrowing(spec, old);
+    }
     let fixed_part = |spec: &Value| {
         let mut fixed = spec.clone();
+        if is_gated {
+            (fixed["nodeSelector"], fixed["affinity"]["nodeAffinity"]) = (Value::Null, Value::Null);
+        }
         ["activeDeadlineSeconds", "tolerations", "schedulingGates"].iter().for_each(|name| fixed[name] = Value::Null);
         for list in &CONTAINER_LISTS[..2] {
             items_mut(&mut fixed, list).iter_mut().for_each(|container| container["image"] = Value::Null);
@@ -36,6 +43,30 @@ pub fn validate_update(spec: &Check, old: &Value) {
             "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,\
              `spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations)",
         );
+    }
+}
+
+/// Whoever holds a pod at a gate may narrow down its choice of nodes, and never widen it.
+fn validate_narrowing(spec: &Check, old: &Value) {
+    let selector = spec.at("nodeSelector");
+    if old["nodeSelector"].as_object().into_iter().flatten().any(|(key, value)| selector.value[key] != *value) {
+        selector.invalid("only additions to spec.nodeSelector are allowed (no mutations or deletions)");
+    }
+    let (affinity, required) = (spec.at("affinity"), "requiredDuringSchedulingIgnoredDuringExecution");
+    let (nodes, before) =
+        (affinity.at("nodeAffinity"), &old["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"]);
+    let selector = nodes.at(required);
+    let terms = selector.at("nodeSelectorTerms");
+    if !before.is_null() && items(before).len() != items(terms.value).len() {
+        return terms.invalid("no additions/deletions to non-empty NodeSelectorTerms list are allowed");
+    }
+    for (term, before) in terms.items().zip(items(before)) {
+        let keeps = |list: &&str| items(&term.value[list]).starts_with(items(&before[list]));
+        if *before == serde_json::json!({}) && term.value != before
+            || !["matchExpressions", "matchFields"].iter().all(keeps)
+        {
+            term.invalid("only additions are allowed (no mutations or deletions)");
+        }
     }
 }
 

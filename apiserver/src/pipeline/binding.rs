@@ -4,9 +4,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::Call;
-
-use crate::kinds::{items, spell, text};
-
+use crate::kinds::{items, remove, spell, text};
 use crate::status::{Result, Status};
 
 impl Call<'_> {
@@ -23,6 +21,9 @@ impl Call<'_> {
             if let Some(node) = pod["spec"].get("nodeName") {
                 return Err(self.conflict(format!("pod {name} is already assigned to node {node}")));
             }
+            if pod["spec"].get("schedulingGates").is_some() {
+                return Err(self.conflict(format!("pod {name} has non-empty .spec.schedulingGates")));
+            }
             let bound = bound(pod.clone(), &binding, &spell(self.now));
             if self.swap(Some(&old), bound, dry_run).await?.is_some() {
                 return Ok(self.format.status(&Status::success().with("code", 201)));
@@ -36,6 +37,7 @@ fn bound(mut pod: Value, binding: &Value, now: &str) -> Value {
     for (key, value) in binding["metadata"]["annotations"].as_object().into_iter().flatten() {
         pod["metadata"]["annotations"][key] = value.clone();
     }
+    remove(&mut pod["status"], "nominatedNodeName");
     let scheduled = json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null, "lastTransitionTime": now});
     let others = items(&pod["status"]["conditions"]).iter().filter(|condition| condition["type"] != "PodScheduled");
     pod["status"]["conditions"] = others.cloned().chain([scheduled]).collect();

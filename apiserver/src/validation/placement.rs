@@ -1,5 +1,7 @@
 //! Rules for the fields that say where a pod may run.
 
+use std::collections::HashSet;
+
 use skiff_model::names;
 
 use super::metadata::requirement;
@@ -21,10 +23,33 @@ pub fn placement(spec: &Check) {
         pods.at(REQUIRED).items().for_each(|term| topology_term(&term));
         preferences(&pods, "podAffinityTerm", topology_term);
     }
-    for constraint in spec.at("topologySpreadConstraints").items() {
+    spreads(&spec.at("topologySpreadConstraints"));
+    let mut seen = HashSet::new();
+    for gate in spec.at("schedulingGates").items() {
+        let name = gate.showing(&gate.value["name"]);
+        name.required().follows(names::qualified_name);
+        if !seen.insert(name.text().to_owned()) {
+            name.duplicate();
+        }
+    }
+    spec.at("priorityClassName").follows(names::dns_subdomain);
+}
+
+fn spreads(constraints: &Check) {
+    let mut seen = HashSet::new();
+    for constraint in constraints.items() {
         topology_term(&constraint);
+        let (when, domains) = (constraint.at("whenUnsatisfiable"), constraint.at("minDomains"));
+        when.required();
         constraint.at("maxSkew").positive();
-        constraint.at("whenUnsatisfiable").required();
+        domains.positive();
+        if domains.is_set() && when.text() != "DoNotSchedule" {
+            domains.invalid(format!("can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {}", when.text()));
+        }
+        let pair = format!("{{{}, {}}}", constraint.at("topologyKey").text(), when.text());
+        if !seen.insert(pair.clone()) {
+            constraint.at("{topologyKey, whenUnsatisfiable}").showing(&pair.into()).duplicate();
+        }
     }
 }
 
@@ -81,4 +106,18 @@ fn topology_term(term: &Check) {
     term.at("topologyKey").required().follows(names::qualified_name);
     label_selector(&term.at("labelSelector"));
     label_selector(&term.at("namespaceSelector"));
+    for name in items(&term.value["namespaces"]) {
+        term.at("namespace").showing(name).follows(names::dns_label);
+    }
+    for keys in [term.at("matchLabelKeys"), term.at("mismatchLabelKeys")] {
+        keys.items().for_each(|key| key.required().follows(names::qualified_name));
+        if keys.is_set() && !term.at("labelSelector").is_set() {
+            keys.forbidden("must not be specified when labelSelector is not set");
+        }
+    }
+    for key in
+        term.at("matchLabelKeys").items().filter(|key| items(&term.value["mismatchLabelKeys"]).contains(key.value))
+    {
+        key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
+    }
 }

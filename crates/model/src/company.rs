@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::LabelSelector;
+use crate::{LabelSelector, Meta};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Company {
@@ -24,7 +24,7 @@ impl Company {
 }
 
 /// Some pods, and what it means to be near one: to be on a node with the same value of the label `topology_key`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     /// None selects no pod.
@@ -42,7 +42,7 @@ pub struct Spread {
     pub label_selector: Option<LabelSelector>,
     pub topology_key: String,
     /// How many more pods a domain may have than the emptiest one.
-    pub max_skew: usize,
+    pub max_skew: i64,
     /// With fewer domains than this, the emptiest counts as having no pod.
     pub min_domains: usize,
     when_unsatisfiable: String,
@@ -51,6 +51,12 @@ pub struct Spread {
 }
 
 impl Spread {
+    /// Whether `other` is among the pods that are spread, for a constraint of the pod `owner`.
+    pub fn counts(&self, owner: &Meta, other: &Meta) -> bool {
+        let is_selected = self.label_selector.as_ref().is_some_and(|selector| selector.matches_labels(&other.labels));
+        is_selected && owner.namespace == other.namespace && !other.is_deleting()
+    }
+
     pub fn is_required(&self) -> bool {
         self.when_unsatisfiable == "DoNotSchedule"
     }

@@ -1,58 +1,16 @@
 //! Where the scheduler puts pods, and what it says when it cannot.
 
-use serde_json::{Value, from_value, json};
+mod company;
+mod fixtures;
+mod preemption;
+mod properties;
+mod volumes;
+
 use skiff_control::Change;
 use skiff_model::Node;
 
+use self::fixtures::*;
 use super::*;
-
-/// A ready node with two CPUs.
-fn node(name: &str, spec: Value) -> Node {
-    let status =
-        json!({"allocatable": {"cpu": "2", "pods": "110"}, "conditions": [{"type": "Ready", "status": "True"}]});
-    from_value(json!({"metadata": {"name": name, "labels": {"name": name}}, "spec": spec, "status": status})).unwrap()
-}
-
-fn pod(name: &str, workload: &str, spec: Value) -> Arc<Pod> {
-    let metadata = json!({"name": name, "uid": name, "ownerReferences": [{"uid": workload, "controller": true}]});
-    from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
-}
-
-fn cpu(amount: &str) -> Value {
-    json!({"containers": [{"resources": {"requests": {"cpu": amount}}}]})
-}
-
-fn ledger(nodes: impl IntoIterator<Item = Node>, pods: &[Arc<Pod>]) -> Ledger {
-    let mut ledger = Ledger::default();
-    nodes.into_iter().for_each(|node| ledger.node_changed(&Change { old: None, new: Some(node.into()) }));
-    pods.iter().for_each(|pod| ledger.pod_changed(&Change { old: None, new: Some(pod.clone()) }));
-    ledger
-}
-
-fn plain(names: &str) -> impl Iterator<Item = Node> {
-    names.split(' ').map(|name| node(name, json!({})))
-}
-
-/// One pass over the shape of `pod`, up to the point where its bindings would be written.
-fn schedule(ledger: &mut Ledger, pod: &Pod) -> Plan<Assume> {
-    let shape = Shape::of_waiting(pod).unwrap();
-    ledger.forget_assumptions(&shape);
-    let plan = Scheduler::compare(&ledger.snapshot(&shape).unwrap(), Timestamp::UNIX_EPOCH);
-    if let Some(Action::Local(Assume { shape, version, choices })) = plan.actions().next() {
-        assert!(ledger.assume(shape, *version, choices));
-    }
-    plan
-}
-
-fn bindings(plan: &Plan<Assume>) -> Vec<&str> {
-    plan.actions()
-        .filter_map(|action| if let Action::Bind { node, .. } = action { Some(node.as_str()) } else { None })
-        .collect()
-}
-
-fn refusal<'a>(plan: &'a Plan<Assume>, pod: &str) -> &'a Value {
-    &plan.status_of(pod)["conditions"][0]["message"]
-}
 
 #[test]
 fn a_workload_spreads_before_the_load_is_evened_out() {
@@ -118,7 +76,7 @@ fn an_assumed_pod_holds_its_room_until_its_binding_is_known_to_have_failed() {
     let mut ledger = ledger(plain("a"), &[first.clone(), second.clone()]);
     assert_eq!(bindings(&schedule(&mut ledger, &first)), ["a"]);
     assert!(bindings(&schedule(&mut ledger, &second)).is_empty());
-    ledger.forget_assumptions(&Shape::of_waiting(&first).unwrap());
+    ledger.begin_pass(&Shape::of_waiting(&first).unwrap());
     assert_eq!(bindings(&schedule(&mut ledger, &second)), ["a"]);
 }
 
@@ -142,4 +100,33 @@ fn gated_pods_and_those_of_other_schedulers_are_left_alone() {
     for spec in [json!({"schedulingGates": [{"name": "wait"}]}), json!({"schedulerName": "mine"})] {
         assert_eq!(Shape::of_waiting(&pod("p", "web", spec)), None);
     }
+}
+
+#[test]
+fn extended_resources_and_overhead_take_up_room_like_any_request() {
+    let mut with_gpu = node("b", json!({}));
+    with_gpu.status.allocatable = serde_json::from_value(json!({"cpu": "2", "pods": "9", "a.test/gpu": "2"})).unwrap();
+    let requests = json!({"requests": {"cpu": "1", "a.test/gpu": "1"}});
+    let pods = replicas(2, "train", json!({"overhead": {"cpu": "1m"}, "containers": [{"resources": requests}]}));
+    let plan = schedule(&mut ledger(plain("a").chain([with_gpu]), &pods), &pods[0]);
+    assert_eq!(bindings(&plan), ["b"]);
+    assert_eq!(refusal(&plan, "train-1"), "0/2 nodes are available: 1 Insufficient a.test/gpu, 1 Insufficient cpu.");
+}
+
+#[test]
+fn the_node_with_the_heaviest_preferences_is_filled_first_and_the_plan_says_why() {
+    let wish = |weight, name| json!({"weight": weight, "preference": {"matchExpressions": [{"key": "name", "operator": "In", "values": [name]}]}});
+    let mut spec = cpu("1");
+    spec["affinity"]["nodeAffinity"][PREFERRED] = json!([wish(1, "b"), wish(5, "c")]);
+    let pods = replicas(5, "web", spec);
+    let plan = schedule(&mut ledger(plain("a b c"), &pods), &pods[0]);
+    assert_eq!(bindings(&plan), ["c", "c", "b", "b", "a"]);
+    assert_eq!([plan.steps[1].reason, plan.steps[5].reason], ["the pod prefers it", "no other node fits"]);
+}
+
+#[test]
+fn bin_packing_fills_the_fullest_node_first() {
+    let mut pods = replicas(3, "web", with(cpu("1"), json!({"schedulerName": "skiff-bin-packing"})));
+    pods.push(pod("old", "db", with(cpu("1"), json!({"nodeName": "c"}))));
+    assert_eq!(bindings(&schedule(&mut ledger(plain("a b c"), &pods), &pods[0])), ["c", "a", "a"]);
 }
