@@ -51,7 +51,7 @@ async fn create(clients: &[Api], path: &str, prefix: &str, pods: u32) -> Result<
 }
 
 /// It names a scheduler that does not exist, so it is only stored and watched, even where there are nodes.
-fn pod() -> Value {
+pub fn pod() -> Value {
     let container = |name: &str, port: u16| {
         let settings = (0..9).map(
             |n| json!({"name": format!("SHOP_SETTING_{n}"), "value": format!("https://service-{n}.shop.example:8443")}),

@@ -9,6 +9,7 @@ mod process;
 mod reaction;
 mod report;
 mod round;
+mod scheduling;
 
 use std::path::PathBuf;
 

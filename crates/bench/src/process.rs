@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 
 /// skiff's supervisor is counted too, though it is no part of Kubernetes' control plane.
@@ -35,6 +36,10 @@ impl Process {
         let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid))?;
         let kibibytes = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next());
         Ok(kibibytes.context("it has no Pss")?.parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_raw(self.pid.try_into()?).context("0 is no process")?, signal)?)
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {

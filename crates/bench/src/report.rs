@@ -12,6 +12,10 @@ pub enum Row {
     BareCri,
     Creates,
     CreateCpu,
+    Scheduled,
+    ScheduledSpread,
+    ScheduledApart,
+    Deployed,
     FullNode,
     FullBareCri,
     FullAgentMemory,
@@ -24,7 +28,7 @@ pub enum Row {
 }
 
 /// Each row's title, and by what factor skiff is to be better.
-const ROWS: [(Row, &str, Option<f64>); 17] = [
+const ROWS: &[(Row, &str, Option<f64>)] = &[
     (Row::NodesUp, "up to three Ready nodes (ms)", Some(4.0)),
     (Row::ControlPlaneUp, "up without nodes to a first answer (ms)", Some(20.0)),
     (Row::ControlPlaneMemory, "idle control plane (MB PSS)", Some(10.0)),
@@ -33,6 +37,10 @@ const ROWS: [(Row, &str, Option<f64>); 17] = [
     (Row::BareCri, "the bare CRI calls for that pod (ms)", None),
     (Row::Creates, "durable pod creates a second, 32 clients", Some(5.0)),
     (Row::CreateCpu, "the server's CPU time for one create (µs)", None),
+    (Row::Scheduled, "pods scheduled a second, 1,000 nodes", Some(10.0)),
+    (Row::ScheduledSpread, "pods spread over zones a second", Some(10.0)),
+    (Row::ScheduledApart, "pods with anti-affinity scheduled a second", Some(10.0)),
+    (Row::Deployed, "a Deployment from nothing to all pods bound (ms)", Some(10.0)),
     (Row::FullNode, "a full node's pods from create to Ready (ms)", Some(2.0)),
     (Row::FullBareCri, "the bare CRI calls for those pods (ms)", None),
     (Row::FullAgentMemory, "that node's idle agent or kubelet (MB PSS)", Some(10.0)),
@@ -73,10 +81,10 @@ impl Samples {
 
 pub fn table(skiff: &Samples, other: Option<&Samples>) -> String {
     let mut lines = vec![["median (range)", "skiff", "other", "better by", "target"].map(str::to_owned)];
-    for (row, title, target) in ROWS.into_iter().filter(|&(row, ..)| skiff.median(row).is_some()) {
+    for (row, title, target) in ROWS.iter().copied().filter(|&(row, ..)| skiff.median(row).is_some()) {
         let medians = skiff.median(row).zip(other.and_then(|other| other.median(row)));
-        let factor = medians
-            .map(|(ours, theirs)| if matches!(row, Row::Creates | Row::Dns) { ours / theirs } else { theirs / ours });
+        let factor =
+            medians.map(|(ours, theirs)| if title.contains(" a second") { ours / theirs } else { theirs / ours });
         let over_bare = skiff.median(row).zip(skiff.median(Row::BareCri)).map(|(pod, bare)| pod / bare);
         let verdict = match row {
             Row::Exit => {

@@ -14,7 +14,8 @@ use crate::network::Network;
 use crate::pods::Pods;
 use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
 use crate::report::{Row, Samples};
-use crate::{creates, pod_start, reaction};
+use crate::scheduling::Rule;
+use crate::{creates, pod_start, reaction, scheduling};
 
 const NODES: usize = 3;
 const SINGLE_STARTS: usize = 5;
@@ -29,7 +30,7 @@ pub struct Work {
     /// How many pods fill one node
     #[arg(long, value_name = "PODS", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=110))]
     full_node: u32,
-    /// How many pods are created to measure the rate
+    /// How many pods are created, or scheduled, to measure a rate
     #[arg(long, value_name = "PODS", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..))]
     creates: u32,
     /// How long a cluster rests before it counts as idle. Idle CPU is measured for twice as long
@@ -47,6 +48,8 @@ pub struct Work {
 enum Group {
     /// A control plane's start, memory and rate of creates
     ControlPlane,
+    /// Pods placed on 1,000 nodes that are only objects
+    Scheduling,
     /// Three nodes' start, and their idle agents
     Nodes,
     /// One pod's start
@@ -70,6 +73,9 @@ impl Work {
 pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
     if work.has(Group::ControlPlane) {
         control_plane(cluster, work, samples)?;
+    }
+    if work.has(Group::Scheduling) && cluster.is_ours_to_start() {
+        placing(cluster, work, samples)?;
     }
     if [Group::Nodes, Group::Pod, Group::Exit, Group::Edit].into_iter().any(|group| work.has(group)) {
         nodes(cluster, work, samples)?;
@@ -99,6 +105,36 @@ fn control_plane(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Resul
         samples.add(Row::CreateCpu, rate.cpu_microseconds);
         Ok(())
     })
+}
+
+fn placing(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    let pods = work.creates as usize;
+    let rules = [
+        (Row::Scheduled, Some(Rule::None), pods),
+        (Row::ScheduledSpread, Some(Rule::SpreadOverZones), pods),
+        (Row::ScheduledApart, Some(Rule::OneToANode), scheduling::NODES),
+        (Row::Deployed, None, pods),
+    ];
+    for (row, rule, pods) in rules {
+        cluster.with_nodes(0, || {
+            let processes = cluster.processes()?;
+            let scheduler =
+                processes.iter().find(|it| it.label.ends_with("scheduler")).context("it lists no scheduler")?;
+            let value = in_namespace(cluster, async |namespace| {
+                let api = connect(cluster).await?;
+                scheduling::add_nodes(&api).await?;
+                Ok(match rule {
+                    Some(rule) => {
+                        pods as f64 / scheduling::schedule(&api, namespace, scheduler, rule, pods).await?.as_secs_f64()
+                    }
+                    None => milliseconds(scheduling::deploy(&api, namespace, pods).await?),
+                })
+            })?;
+            samples.add(row, [value]);
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 fn nodes(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
