@@ -42,6 +42,7 @@ mod token;
 pub(crate) use json::{count, fill, items, remove, spell, text, time};
 pub use kind::{Answerer, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
+pub(crate) use priority_class::SYSTEM_CLASSES;
 pub use registry::{Kinds, Registry};
 pub use subresource::Subresource;
 pub(crate) use template::selector;

@@ -12,7 +12,7 @@ use super::Call;
 use super::edit::Edit;
 use crate::ApiServer;
 use crate::access::{rbac, standard_roles};
-use crate::kinds::SYSTEM_NAMESPACES;
+use crate::kinds::{SYSTEM_CLASSES, SYSTEM_NAMESPACES};
 use crate::request::{Query, Target};
 use crate::status::{Result, Status};
 
@@ -23,13 +23,16 @@ const API: Place = (("", "services"), "default", "kubernetes");
 const API_ENDPOINTS: Place = (("", "endpoints"), "default", "kubernetes");
 const API_SLICE: Place = (("discovery.k8s.io", "endpointslices"), "default", "kubernetes");
 const DNS: Place = (("", "services"), "kube-system", "kube-dns");
+const PRIORITY_CLASSES: (&str, &str) = ("scheduling.k8s.io", "priorityclasses");
 const STORAGE_CLASS: Place = (("storage.k8s.io", "storageclasses"), "", "standard");
 
 pub async fn bootstrap(server: &ApiServer) -> Result<()> {
     let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, (("", "namespaces"), "", name), json!({})));
     let role = |(name, rules)| apply(server, ((rbac::GROUP, "clusterroles"), "", name), json!({"rules": rules}));
+    let priority = |(name, value)| apply(server, (PRIORITY_CLASSES, "", name), json!({"value": value}));
     let class = storage_class(server)?.map(|class| apply(server, STORAGE_CLASS, class));
-    try_join_all(namespaces.into_iter().chain(standard_roles::all().into_iter().map(role)).chain(class)).await?;
+    let roles = standard_roles::all().into_iter().map(role);
+    try_join_all(namespaces.into_iter().chain(roles).chain(SYSTEM_CLASSES.map(priority)).chain(class)).await?;
 
     let insist = async |(place, object): (Place, Value)| match apply(server, place, object.clone()).await {
         // It cannot be mended in place: the block of addresses has changed, or a user's edit is in the way.

@@ -98,3 +98,9 @@ async fn a_budget_has_one_sound_bound() {
     let refusal = Api::start().await.post(BUDGETS, with(named("bad"), spec)).await;
     assert_eq!(refusal.invalid_fields(), ["spec", "spec.minAvailable", "spec.maxUnavailable"]);
 }
+
+#[tokio::test]
+async fn a_pod_can_be_made_critical_from_the_start() {
+    let critical = with(pod("vital"), json!({"spec": {"priorityClassName": "system-node-critical"}}));
+    assert_eq!(Api::start().await.create(PODS, critical).await["spec"]["priority"], 2_000_001_000);
+}
