@@ -1,6 +1,6 @@
 //! Runs a node's pods.
 //!
-//! Two loops do the work: `node` keeps the Node and its Lease true, and `pods` brings the container runtime in line
+//! Two loops do most of the work: `node` keeps the Node and its Lease true, and `pods` brings the container runtime in line
 //! with the pods that are bound here. The agent stores nothing, so a restarted one carries on with what it finds.
 
 mod clean_up;
