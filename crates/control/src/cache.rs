@@ -14,6 +14,8 @@ pub struct Cache<T> {
     view: PhantomData<T>,
 }
 
+pub type Finder<T> = dyn Fn(&str) -> Vec<Arc<T>> + Send + Sync;
+
 impl<T: Object> Cache<T> {
     pub(crate) fn new(store: Arc<Store>) -> Self {
         Self { store, view: PhantomData }
@@ -29,6 +31,11 @@ impl<T: Object> Cache<T> {
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
         all_typed(self.store.in_namespace(namespace))
+    }
+
+    /// The objects in `namespace` whose names start with `prefix`.
+    pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<T>> {
+        all_typed(self.store.with_prefix(namespace, prefix))
     }
 
     pub fn on_node(&self, node: &str) -> Vec<Arc<T>> {
@@ -47,6 +54,18 @@ impl<T: Object> Cache<T> {
     /// The objects in `namespace` that `selector` matches.
     pub fn matching(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<T>> {
         all_typed(self.store.matching(namespace, selector))
+    }
+
+    /// Those of [`Self::matching`] that have no controller.
+    pub fn orphans(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<T>> {
+        all_typed(self.store.orphans(namespace, selector))
+    }
+
+    /// Keeps each object filed under the term that `term_of` gives it, if any. The result finds those of one term.
+    pub fn index_by(&self, term_of: fn(&T) -> Option<String>) -> Box<Finder<T>> {
+        let index = self.store.add_index(Box::new(move |object| term_of((object as &dyn Any).downcast_ref()?)));
+        let store = self.store.clone();
+        Box::new(move |term| all_typed(store.find(index, term)))
     }
 
     /// The objects whose own selector matches `other`.

@@ -13,6 +13,7 @@ pub struct Served {
     pub short_names: Vec<String>,
     pub categories: Vec<String>,
     pub verbs: Vec<String>,
+    pub subresources: Vec<String>,
 }
 
 /// Every kind in every version: the core group first, and each group's preferred version before its others.
@@ -33,6 +34,7 @@ pub async fn discover(api: &Api) -> Result<Vec<Served>, ApiError> {
                 short_names: resource.short_names,
                 categories: resource.categories,
                 verbs: resource.verbs,
+                subresources: resource.subresources.into_iter().map(|part| part.subresource).collect(),
             }));
         }
     }
@@ -73,6 +75,12 @@ struct Resource {
     short_names: Vec<String>,
     categories: Vec<String>,
     verbs: Vec<String>,
+    subresources: Vec<Subresource>,
+}
+
+#[derive(Deserialize)]
+struct Subresource {
+    subresource: String,
 }
 
 #[derive(Default, Deserialize)]

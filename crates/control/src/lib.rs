@@ -64,7 +64,7 @@ mod watch;
 
 pub use act::Failure;
 pub use action::{Action, Check, Step};
-pub use cache::Cache;
+pub use cache::{Cache, Finder};
 pub use connection::{ConnectError, connect, connect_with};
 pub use events::{Event, Reporter};
 pub use kube::Client;

@@ -52,9 +52,15 @@ impl Store {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<dyn View>> {
+        self.with_prefix(namespace, "")
+    }
+
+    /// The objects in `namespace` whose names start with `prefix`.
+    pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<dyn View>> {
         let contents = self.contents.lock();
-        let from_first = contents.objects.range(Key::new(namespace, "")..);
-        from_first.take_while(|(key, _)| *key.namespace == *namespace).map(|(_, object)| object.clone()).collect()
+        let from_first = contents.objects.range(Key::new(namespace, prefix)..);
+        let fitting = from_first.take_while(|(key, _)| *key.namespace == *namespace && key.name.starts_with(prefix));
+        fitting.map(|(_, object)| object.clone()).collect()
     }
 
     /// The objects that list the owner with this UID, as their controller or not.
@@ -68,14 +74,41 @@ impl Store {
 
     /// The objects in `namespace` that `selector` matches.
     pub fn matching(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<dyn View>> {
+        self.select(Index::Label, namespace, selector).unwrap_or_else(|| {
+            let mut found = self.in_namespace(namespace);
+            found.retain(|object| selector.matches_labels(&object.meta().labels));
+            found
+        })
+    }
+
+    /// Those of [`Self::matching`] that have no controller, found without a look at the others.
+    pub fn orphans(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<dyn View>> {
+        self.select(Index::Orphan, namespace, selector).unwrap_or_else(|| {
+            let mut found = self.contents.lock().find(Index::Orphan, &label_term(namespace, ANY_LABEL));
+            found.retain(|object| selector.matches_labels(&object.meta().labels));
+            found
+        })
+    }
+
+    /// Searches among the objects that have the rarest of the labels that `selector` requires, if it requires any.
+    fn select(&self, index: Index, namespace: &str, selector: &LabelSelector) -> Option<Vec<Arc<dyn View>>> {
+        let mut contents = self.contents.lock();
         let terms = selector.required_labels().map(|label| label_term(namespace, label));
-        let rarest = terms.min_by_key(|term| self.contents.lock().keys(Index::Label, term).map_or(0, BTreeSet::len));
-        let mut found = match rarest {
-            Some(term) => self.contents.lock().find(Index::Label, &term),
-            None => self.in_namespace(namespace),
-        };
+        let rarest = terms.min_by_key(|term| contents.keys(index, term).map_or(0, BTreeSet::len))?;
+        let mut found = contents.find(index, &rarest);
         found.retain(|object| selector.matches_labels(&object.meta().labels));
-        found
+        Some(found)
+    }
+
+    /// Adds an index of a loop's own, which files each object under the term that `filing` gives it, if any.
+    pub(crate) fn add_index(&self, filing: Filing) -> Index {
+        let mut contents = self.contents.lock();
+        contents.filings.push(filing);
+        Index::Own(contents.filings.len() - 1)
+    }
+
+    pub(crate) fn find(&self, index: Index, term: &str) -> Vec<Arc<dyn View>> {
+        self.contents.lock().find(index, term)
     }
 
     /// The objects whose own selector matches `other`.
@@ -112,7 +145,10 @@ struct Contents {
     objects: BTreeMap<Key, Arc<dyn View>>,
     /// Each is built when first asked, so an index that nobody uses costs nothing.
     indexes: BTreeMap<Index, Entries>,
+    filings: Vec<Filing>,
 }
+
+type Filing = Box<dyn Fn(&dyn View) -> Option<String> + Send>;
 
 /// The keys of the objects that have each term.
 type Entries = BTreeMap<String, BTreeSet<Key>>;
@@ -132,7 +168,7 @@ impl Contents {
         self.indexes.entry(index).or_insert_with(|| {
             let mut entries = Entries::new();
             for (key, object) in &self.objects {
-                refile(&mut entries, key, Vec::new(), index.terms(&**object));
+                refile(&mut entries, key, Vec::new(), index.terms(&**object, &self.filings));
             }
             entries
         })
@@ -144,7 +180,8 @@ impl Contents {
             None => self.objects.remove(&key),
         };
         for (index, entries) in &mut self.indexes {
-            let [before, after] = [&old, &new].map(|object| object.as_deref().map_or(Vec::new(), |it| index.terms(it)));
+            let [before, after] =
+                [&old, &new].map(|object| object.as_deref().map_or(Vec::new(), |it| index.terms(it, &self.filings)));
             if before != after {
                 refile(entries, &key, before, after);
             }
@@ -165,24 +202,31 @@ fn refile(entries: &mut Entries, key: &Key, before: Vec<String>, after: Vec<Stri
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Index {
+pub(crate) enum Index {
     Owner,
     Node,
     Label,
+    /// By label, of the objects that have no controller.
+    Orphan,
     /// By one label that the object's selector requires.
     Selector,
+    /// By the filing with this number.
+    Own(usize),
 }
 
-/// Where a selector is filed that requires no label in particular.
+/// Where every orphan is filed, and a selector that requires no label in particular.
 const ANY_LABEL: (&str, &str) = ("", "");
 
 impl Index {
-    fn terms(self, object: &dyn View) -> Vec<String> {
+    fn terms(self, object: &dyn View, filings: &[Filing]) -> Vec<String> {
         let Meta { namespace, labels, owner_references, .. } = object.meta();
         match self {
             Self::Owner => owner_references.iter().map(|owner| owner.uid.clone()).collect(),
             Self::Node => object.node().into_iter().map(str::to_owned).collect(),
             Self::Label => labels.iter().map(|(key, value)| label_term(namespace, (key, value))).collect(),
+            Self::Orphan if object.meta().controller().is_some() => Vec::new(),
+            Self::Orphan => [Self::Label.terms(object, filings), vec![label_term(namespace, ANY_LABEL)]].concat(),
+            Self::Own(number) => filings[number](object).into_iter().collect(),
             Self::Selector => {
                 let label = object.selector().map(|selector| selector.required_labels().last().unwrap_or(ANY_LABEL));
                 label.into_iter().map(|label| label_term(namespace, label)).collect()
