@@ -30,9 +30,21 @@ pub fn kind() -> Kind {
     let stored = core_kind();
     let mut kind = either("events.k8s.io", "regarding", [Selectable::at("reportingController", "/reportingComponent")]);
     kind.collection = stored.collection;
-    kind.alias = Some(Alias { stored_api_version: "v1", stored_schema: stored.schema, renames: RENAMES });
+    kind.alias = Some(Alias {
+        stored_api_version: "v1",
+        stored_schema: stored.schema,
+        to_stored: |event| rename(event, RENAMES.iter().copied()),
+        from_stored: |event| rename(event, RENAMES.iter().map(|&(ours, core)| (core, ours))),
+    });
     kind.rules.validate = validate_strictly;
     kind
+}
+
+fn rename<'a>(mut event: Value, renames: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
+    for (from, to) in renames {
+        event[to] = event[from].take();
+    }
+    event
 }
 
 fn either(group: &str, subject: &str, selectable: impl IntoIterator<Item = Selectable>) -> Kind {

@@ -1,17 +1,16 @@
 //! Job.
 
-use serde_json::{Value, json};
-use skiff_model::Timestamp;
+mod spec;
 
+use serde_json::{Value, json};
+use skiff_model::{Timestamp, names};
+
+pub(super) use self::spec::validate_spec;
 use super::json::{count, fill, holds, time};
 use super::{Check, Column, Deletion, Kind, Rules, Selectable, Subresource, template};
 use crate::output::table::duration;
 
 const CONTROLLER_UID: &str = "batch.kubernetes.io/controller-uid";
-
-/// The fields of the spec that the controller doesn't act on.
-const IGNORED: [&str; 5] =
-    ["backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "successPolicy", "ttlSecondsAfterFinished"];
 
 pub fn kind() -> Kind {
     Kind {
@@ -28,7 +27,7 @@ pub fn kind() -> Kind {
             defaults,
             prepare,
             validate,
-            warnings,
+            warnings: template::warnings,
             generation_counts: &["/spec"],
             deletion: Deletion { orphans_by_default: true, ..Deletion::AT_ONCE },
             ..Rules::PLAIN
@@ -80,15 +79,15 @@ fn generated_labels(job: &Value) -> [(&'static str, Value); 4] {
 fn validate(job: &Check, old: Option<&Value>) {
     template::validate(job, old);
     let spec = job.at("spec");
-    let counts = ["parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"];
-    counts.iter().for_each(|name| spec.at(name).non_negative());
-    if spec.at("completionMode").text() == "Indexed" && !spec.at("completions").is_set() {
-        spec.at("completions").missing("when completion mode is Indexed");
+    validate_spec(&spec);
+    if spec.at("completionMode").text() == "Indexed" && spec.at("completions").count() > 0 {
+        let metadata = job.at("metadata");
+        let hostname = format!("{}-{}", metadata.at("name").text(), spec.at("completions").count() - 1);
+        if !names::dns_label(&hostname).is_empty() {
+            metadata.at("name").invalid(format!("the last pod's host name would not be a DNS label: {hostname}"));
+        }
     }
     let template = spec.at("template");
-    if template.value["spec"]["restartPolicy"] == "Always" {
-        template.at("spec").at("restartPolicy").missing(r#"valid values: "OnFailure", "Never""#);
-    }
     match old {
         Some(old) => validate_update(&spec, old),
         None if spec.value["manualSelector"] == true => {}
@@ -105,10 +104,14 @@ fn validate(job: &Check, old: Option<&Value>) {
 }
 
 fn validate_update(spec: &Check, old: &Value) {
-    for name in
-        ["completions", "completionMode", "podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "managedBy"]
-    {
+    for name in ["completionMode", "podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "managedBy"] {
         spec.at(name).unchanged(Some(&old["spec"][name]));
+    }
+    let completions = spec.at("completions");
+    if spec.at("completionMode").text() != "Indexed" {
+        completions.unchanged(Some(&old["spec"]["completions"]));
+    } else if *completions.value != old["spec"]["completions"] && *completions.value != spec.value["parallelism"] {
+        completions.invalid("can only be modified in tandem with spec.parallelism");
     }
     // Until a suspended job first starts, a queue may still decide where its pods go.
     let mut allowed = old["spec"]["template"].clone();
@@ -122,17 +125,6 @@ fn validate_update(spec: &Check, old: &Value) {
         }
     }
     spec.at("template").unchanged(Some(&allowed));
-}
-
-fn warnings(job: &Value) -> Vec<String> {
-    let spec = &job["spec"];
-    let waits_for_failure = (spec["podReplacementPolicy"] == "Failed").then_some("podReplacementPolicy");
-    let ignored = IGNORED.into_iter().filter(|name| spec.get(name).is_some()).chain(waits_for_failure);
-    let indexed = (spec["completionMode"] == "Indexed").then_some(("completionMode", "an Indexed Job gets no pods"));
-    let own = ignored.map(|name| (name, "it has no effect")).chain(indexed);
-    own.map(|(name, effect)| format!("spec.{name}: not supported by skiff: {effect}"))
-        .chain(template::warnings(job))
-        .collect()
 }
 
 fn status(job: &Value, _: Timestamp) -> Value {

@@ -34,7 +34,7 @@ pub struct Kind {
     pub rules: Rules,
     /// The store's name for these objects.
     pub collection: String,
-    /// Set if this kind is another name for objects that are stored as a different one.
+    /// Set if this kind is another view of objects that are stored as a different one.
     pub alias: Option<Alias>,
 }
 
@@ -102,8 +102,9 @@ pub struct Selectable {
 pub struct Alias {
     pub stored_api_version: &'static str,
     pub stored_schema: Arc<Struct>,
-    /// Top-level fields: their names here, and in the store.
-    pub renames: &'static [(&'static str, &'static str)],
+    /// Each may leave behind fields that the other form lacks, but must give no field a wrong type.
+    pub to_stored: fn(Value) -> Value,
+    pub from_stored: fn(Value) -> Value,
 }
 
 impl Rules {
@@ -202,12 +203,7 @@ impl Kind {
     pub(crate) fn load(&self, stored: &Object) -> Value {
         let object = serde_json::from_slice(&stored.json).expect("only canonical JSON is stored");
         match &self.alias {
-            Some(alias) => rename(
-                object,
-                alias.renames.iter().map(|&(ours, stored)| (stored, ours)),
-                &self.api_version,
-                &self.schema,
-            ),
+            Some(alias) => conform((alias.from_stored)(object), &self.api_version, &self.schema),
             None => object,
         }
     }
@@ -219,9 +215,7 @@ impl Kind {
 
     pub(crate) fn to_stored(&self, object: Value) -> Vec<u8> {
         let object = match &self.alias {
-            Some(alias) => {
-                rename(object, alias.renames.iter().copied(), alias.stored_api_version, &alias.stored_schema)
-            }
+            Some(alias) => conform((alias.to_stored)(object), alias.stored_api_version, &alias.stored_schema),
             None => object,
         };
         let mut json = Vec::with_capacity(4096);
@@ -253,16 +247,8 @@ fn qualify(plural: &str, group: &str) -> String {
     if group.is_empty() { plural.into() } else { format!("{plural}.{group}") }
 }
 
-fn rename<'a>(
-    mut object: Value,
-    renames: impl Iterator<Item = (&'a str, &'a str)>,
-    api_version: &str,
-    schema: &Struct,
-) -> Value {
-    for (from, to) in renames {
-        object[to] = object[from].take();
-    }
+fn conform(mut object: Value, api_version: &str, schema: &Struct) -> Value {
     object["apiVersion"] = api_version.into();
-    canonicalize(&mut object, schema, Extent::Whole).expect("the fields of an alias have the same types");
+    canonicalize(&mut object, schema, Extent::Whole).expect("a conversion gives each field its type");
     object
 }

@@ -60,7 +60,7 @@ pub fn warnings(workload: &Value) -> Vec<String> {
 pub fn validate(workload: &Check, old: Option<&Value>) {
     let spec = workload.at("spec");
     let (selector, template) = (spec.at("selector"), spec.at("template"));
-    let (metadata, pod) = (template.at("metadata"), template.at("spec"));
+    let metadata = template.at("metadata");
     validation::label_selector(selector.required());
     let parsed = serde_json::from_value::<LabelSelector>(selector.value.clone());
     let labels: Labels = serde_json::from_value(metadata.value["labels"].clone()).unwrap_or_default();
@@ -71,13 +71,18 @@ pub fn validate(workload: &Check, old: Option<&Value>) {
         Ok(parsed) if selector.is_set() && parsed.matches_labels(&labels) => {}
         _ => metadata.at("labels").invalid("`selector` does not match template `labels`"),
     }
+    validate_template(&template);
+    selector.unchanged(old.map(|old| &old["spec"]["selector"]));
+}
+
+pub fn validate_template(template: &Check) {
+    let (metadata, pod) = (template.at("metadata"), template.at("spec"));
     validation::labels(&metadata.at("labels"));
     validation::annotations(&metadata.at("annotations"));
     validation::pod_spec(&pod);
     if pod.at("ephemeralContainers").is_set() {
         pod.at("ephemeralContainers").forbidden("ephemeral containers not allowed in pod template");
     }
-    selector.unchanged(old.map(|old| &old["spec"]["selector"]));
 }
 
 /// [`validate`], for a workload whose pods never finish.
@@ -96,16 +101,20 @@ pub fn validate_long_running(workload: &Check, old: Option<&Value>) {
 
 /// `first`, and then the wide columns that every workload has.
 pub fn columns(first: impl IntoIterator<Item = Column>) -> Vec<Column> {
-    fn of_containers(workload: &Value, field: &str) -> Value {
-        let containers = items(&workload["spec"]["template"]["spec"]["containers"]);
+    let selector = Column::computed("Selector", |workload, _| selector_cell(selector(workload)));
+    let wide = containers().into_iter().chain([selector]).map(Column::wide);
+    first.into_iter().chain([Column::age()]).chain(wide).collect()
+}
+
+/// The columns about the containers of a pod template, wherever the kind keeps it.
+pub fn containers() -> [Column; 2] {
+    fn cell(holder: &Value, field: &str) -> Value {
+        let places = ["/spec/template", "/spec/jobTemplate/spec/template", "/template"];
+        let template = places.iter().find_map(|place| holder.pointer(place)).unwrap_or(&Value::Null);
+        let containers = items(&template["spec"]["containers"]);
         containers.iter().map(|container| text(&container[field])).collect::<Vec<_>>().join(",").into()
     }
-    let wide = [
-        Column::computed("Containers", |workload, _| of_containers(workload, "name")),
-        Column::computed("Images", |workload, _| of_containers(workload, "image")),
-        Column::computed("Selector", |workload, _| selector_cell(selector(workload))),
-    ];
-    first.into_iter().chain([Column::age()]).chain(wide.map(Column::wide)).collect()
+    [Column::computed("Containers", |it, _| cell(it, "name")), Column::computed("Images", |it, _| cell(it, "image"))]
 }
 
 /// A workload's selector, in the form that all but ReplicationControllers give it.

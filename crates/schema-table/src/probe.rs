@@ -26,7 +26,9 @@ const DEPENDENT: &[&str] = &[
     "DaemonSetUpdateStrategy.rollingUpdate",
     "DeploymentStrategy.rollingUpdate",
     "EphemeralContainer.imagePullPolicy",
+    "HPAScalingRules.policies",
     "HorizontalPodAutoscalerSpec.metrics",
+    "HorizontalPodAutoscalerSpec.targetCPUUtilizationPercentage",
     "ImageVolumeSource.pullPolicy",
     "JobSpec.backoffLimit",
     "JobSpec.completions",
@@ -36,6 +38,7 @@ const DEPENDENT: &[&str] = &[
     "NodeSpec.taints",
     "ServiceSpec.internalTrafficPolicy",
     "StatefulSetUpdateStrategy.rollingUpdate",
+    "StatefulSetUpdateStrategy.type",
     "Volume.emptyDir",
 ];
 
