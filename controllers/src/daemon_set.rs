@@ -1,17 +1,15 @@
 //! Keeps one pod of the current template on each eligible node.
 
-mod history;
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use skiff_control::{BoxError, Cache, Cause, Loop, Plan, Queue, Runtime};
-use skiff_model::{Key, Node, Pod, Timestamp, after};
+use skiff_model::{Key, Meta, Node, Pod, Timestamp, after};
 
-use self::history::{ControllerRevision, HASH_LABEL};
 use self::view::{DaemonSet, Status, StrategyType};
-use crate::workload::{Claim, PodPlan, wake_owners};
+use crate::workload::{Claim, ControllerRevision, History, PodPlan, REVISION_LABEL, wake_owners};
 
 /// A pod that has ended is kept until it is this old, so that a node which rejects it is not asked without pause.
 const SECONDS_BETWEEN_TRIES: i64 = 10;
@@ -43,9 +41,7 @@ struct DaemonSets {
 struct Observed {
     set: Arc<DaemonSet>,
     pods: Claim<Pod>,
-    revisions: Claim<ControllerRevision>,
-    /// Whether some ControllerRevision has the name that a new one would get.
-    is_name_taken: bool,
+    history: History,
     nodes: Vec<Arc<Node>>,
 }
 
@@ -58,29 +54,29 @@ impl Loop for DaemonSets {
         let Some(set) = self.sets.get(key) else { return Ok(None) };
         Ok(Some(Observed {
             pods: Claim::observe(&*set, &self.pods),
-            revisions: Claim::observe(&*set, &self.revisions),
-            is_name_taken: self.revisions.get(&Key::new(&key.namespace, &history::new_name(&set))).is_some(),
+            history: History::observe(&*set, &self.revisions),
             nodes: self.nodes.all(),
             set,
         }))
     }
 
-    fn compare(Observed { set, pods, revisions, is_name_taken, nodes }: &Observed, now: Timestamp) -> Plan {
+    fn compare(Observed { set, pods, history, nodes }: &Observed, now: Timestamp) -> Plan {
         if set.metadata.is_deleting() {
             return Plan::new();
         }
-        if let Some(transfers) = pods.transfers(&**set).or_else(|| revisions.transfers(&**set)) {
+        if let Some(transfers) = pods.transfers(&**set).or_else(|| history.revisions.transfers(&**set)) {
             return transfers;
         }
-        let Some(current) = history::current(set, &revisions.owned) else {
-            return history::begin(set, &revisions.owned, *is_name_taken);
+        let Some(current) = history.latest(&**set) else {
+            return history.begin(&**set);
         };
-        let survey = Survey::new(set, current.hash(), &pods.owned, nodes);
+        let hash = hash_of(&current.metadata);
+        let survey = Survey::new(set, hash, &pods.owned, nodes);
         let status = status(set, &survey, now);
         let mut plan = Plan::measuring("nodes with a current pod", survey.posts.len(), status.updated_number_scheduled);
 
         let (vacant, outdated) = staff(set, &survey.posts, now);
-        let new_pods = vacant.into_iter().map(|node| set.new_pod(node, current.hash()).into());
+        let new_pods = vacant.into_iter().map(|node| set.new_pod(node, hash).into());
         let ended = pods.owned.iter().map(Arc::as_ref).filter(|pod| pod.is_finished() && !pod.metadata.is_deleting());
         let may_retry = |pod: &&Pod| plan.is_due(after(pod.metadata.creation_timestamp, SECONDS_BETWEEN_TRIES), now);
         let ended: Vec<_> = ended.filter(may_retry).collect();
@@ -89,11 +85,16 @@ impl Loop for DaemonSets {
         plan.delete_pods(set, outdated, "it is of an old template");
         plan.create_pods(set, new_pods, "the node has no current pod");
 
-        history::tidy(&mut plan, set, current, &revisions.owned, &pods.owned);
+        let in_use: BTreeSet<_> = pods.owned.iter().map(|pod| hash_of(&pod.metadata)).collect();
+        history.tidy(&mut plan, &**set, |revision| in_use.contains(hash_of(revision)));
         plan.set_status(set, &set.status, status);
         plan.await_availability(pods.owned.iter().map(Arc::as_ref), set.spec.min_ready_seconds, now);
         plan
     }
+}
+
+fn hash_of(pod_or_revision: &Meta) -> &str {
+    pod_or_revision.label(REVISION_LABEL).unwrap_or_default()
 }
 
 /// The DaemonSet's pods, sorted by node.
@@ -129,8 +130,7 @@ impl<'a> Survey<'a> {
             if demands.may_start_on(node) {
                 pods.sort_by_key(|pod| pod.metadata.creation_timestamp);
                 let mut take_oldest = |is_current| {
-                    let index =
-                        pods.iter().position(|pod| (pod.metadata.label(HASH_LABEL) == Some(hash)) == is_current);
+                    let index = pods.iter().position(|pod| (hash_of(&pod.metadata) == hash) == is_current);
                     index.map(|index| pods.remove(index))
                 };
                 survey.posts.push(Post {

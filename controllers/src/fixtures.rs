@@ -32,6 +32,12 @@ pub fn dependent(name: &str) -> Draft {
     Draft::named(name).with(json!({"metadata": {"labels": {"app": "web"}, "ownerReferences": [owner]}}))
 }
 
+/// A ControllerRevision, called after its image.
+pub fn revision(image: &str, number: i64) -> Draft {
+    let content = json!({"revision": number, "data": {"spec": {"template": template(image)}}});
+    dependent(image).label(crate::workload::REVISION_LABEL, image).with(content)
+}
+
 /// Running on node `a`, and not ready.
 pub fn pod(name: &str) -> Draft {
     dependent(name).on("a").phase("Running")

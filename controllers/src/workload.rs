@@ -2,12 +2,14 @@
 
 mod allowance;
 mod claim;
+mod history;
 mod pods;
 mod template;
 
 pub use allowance::{Allowance, RollingUpdate};
 pub use claim::{Claim, wake_owners};
-pub use pods::{PodPlan, least_valuable};
+pub use history::{ControllerRevision, History, REVISION_LABEL, Versioned};
+pub use pods::{BURST, PodPlan, least_valuable};
 pub use template::{Template, hashed_name};
 
 /// Zero counts are left out of a status, as Kubernetes leaves them out.

@@ -5,15 +5,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fixtures::*;
 
-fn revision(image: &str, number: i64) -> Draft {
-    dependent(image)
-        .label(HASH_LABEL, image)
-        .with(json!({"revision": number, "data": {"spec": {"template": template(image)}}}))
-}
-
 /// A ready pod, named after its node and image.
 fn daemon(node: &str, image: &str) -> Draft {
-    pod(&format!("{node}-{image}")).on(node).label(HASH_LABEL, image).ready()
+    pod(&format!("{node}-{image}")).on(node).label(REVISION_LABEL, image).ready()
 }
 
 fn unready(pod: Draft) -> Draft {
@@ -23,7 +17,12 @@ fn unready(pod: Draft) -> Draft {
 fn observed(spec: Value, nodes: impl IntoIterator<Item = Draft>, pods: impl IntoIterator<Item = Draft>) -> Observed {
     let set = workload(json!({"revisionHistoryLimit": 10})).with(json!({"spec": spec})).build::<DaemonSet>();
     let revisions = Claim::sort(&*set, build([revision("v1", 1), revision("v2", 2)]));
-    Observed { pods: Claim::sort(&*set, build(pods)), revisions, is_name_taken: false, nodes: build(nodes), set }
+    Observed {
+        pods: Claim::sort(&*set, build(pods)),
+        history: History { revisions, is_name_taken: false },
+        nodes: build(nodes),
+        set,
+    }
 }
 
 /// On the nodes a, b and c.

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use skiff_model::Effect::{NoExecute, NoSchedule};
 use skiff_model::{Effect, Kind, LabelSelector, Meta, Node, PodSpec, Taint, Toleration, object};
 
-use super::history::HASH_LABEL;
-use crate::workload::{RollingUpdate, Template, is_zero};
+use crate::workload::{REVISION_LABEL, RollingUpdate, Template, Versioned, is_zero};
 
 /// A daemon belongs to its node, so it stays through the node's troubles and comes even to a cordoned one.
 const TOLERATED: [(&str, Effect); 6] = [
@@ -27,6 +26,22 @@ pub struct DaemonSet {
 }
 object!(DaemonSet, Kind::DAEMON_SET, selects by spec.selector);
 
+impl Versioned for DaemonSet {
+    const HASH_LABEL: &str = REVISION_LABEL;
+
+    fn template(&self) -> &Template {
+        &self.spec.template
+    }
+
+    fn collisions(&self) -> usize {
+        self.status.collision_count
+    }
+
+    fn history_limit(&self) -> usize {
+        self.spec.revision_history_limit
+    }
+}
+
 impl DaemonSet {
     pub fn demands(&self) -> Demands {
         let mut spec = PodSpec::deserialize(&self.spec.template.with(&json!({}))["spec"]).unwrap_or_default();
@@ -42,7 +57,7 @@ impl DaemonSet {
         let pin = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
         let generation = self.metadata.annotation("deprecated.daemonset.template.generation");
         let additions = json!({
-            "metadata": {"labels": {HASH_LABEL: hash, "pod-template-generation": generation}},
+            "metadata": {"labels": {REVISION_LABEL: hash, "pod-template-generation": generation}},
             "spec": {
                 "affinity": {"nodeAffinity": pin},
                 "tolerations": self.demands().0.placement.tolerations,

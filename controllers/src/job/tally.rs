@@ -7,13 +7,13 @@
 //! 3. The note becomes one more in `succeeded` or `failed`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::json;
 use skiff_control::Plan;
 use skiff_model::{Phase, Pod};
 
-use super::view::Status;
+use super::policy::Verdict;
+use super::view::{Job, Status};
 
 pub const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 /// Keeps the status small. The rest wait for a later pass.
@@ -26,9 +26,23 @@ pub struct Ended {
     pub failed: usize,
 }
 
-/// Takes each pod that has ended one step further.
-pub fn count(plan: &mut Plan, pods: &[Arc<Pod>], status: &mut Status) -> Ended {
-    let tracked: Vec<_> = pods.iter().filter(|pod| pod.metadata.has_finalizer(FINALIZER)).collect();
+pub fn is_tracked(pod: &Pod) -> bool {
+    pod.metadata.has_finalizer(FINALIZER)
+}
+
+/// Whether a pod has ended and has been counted, so that its Job need never look at it again.
+pub fn is_settled(pod: &Pod) -> bool {
+    pod.is_finished() && !is_tracked(pod)
+}
+
+/// Takes each of the `tracked` pods that has ended one step further, unless it `must_wait`.
+pub fn count(
+    plan: &mut Plan,
+    job: &Job,
+    tracked: &[&Pod],
+    must_wait: impl Fn(&Pod) -> bool,
+    status: &mut Status,
+) -> Ended {
     let still_tracked: BTreeSet<_> = tracked.iter().map(|pod| &pod.metadata.uid).collect();
     let notes = status.uncounted_terminated_pods.get_or_insert_default();
     status.succeeded += notes.succeeded.extract_if(.., |uid| !still_tracked.contains(uid)).count();
@@ -36,20 +50,25 @@ pub fn count(plan: &mut Plan, pods: &[Arc<Pod>], status: &mut Status) -> Ended {
 
     let mut ended =
         Ended { succeeded: status.succeeded + notes.succeeded.len(), failed: status.failed + notes.failed.len() };
-    for pod in tracked {
-        let uid = &pod.metadata.uid;
-        if notes.succeeded.contains(uid) || notes.failed.contains(uid) {
-            untrack(plan, pod, "its end is noted in the Job");
-        } else if !pod.is_live() {
-            // A pod that someone deletes before it has succeeded has failed.
-            let (total, notes) = match pod.status.phase {
-                Phase::Succeeded => (&mut ended.succeeded, &mut notes.succeeded),
-                _ => (&mut ended.failed, &mut notes.failed),
+    for pod in tracked.iter().filter(|pod| job.has_ended(pod)) {
+        let (uid, has_succeeded) = (&pod.metadata.uid, pod.status.phase == Phase::Succeeded);
+        let is_noted = notes.succeeded.contains(uid) || notes.failed.contains(uid);
+        let needs_note = match has_succeeded {
+            // An index can be noted any number of times, so it takes the place of the UID.
+            true => !job.is_indexed(),
+            false => job.spec.pod_failure_policy.verdict(pod) != Verdict::Ignore,
+        };
+        if needs_note && !is_noted {
+            let (total, notes) = match has_succeeded {
+                true => (&mut ended.succeeded, &mut notes.succeeded),
+                false => (&mut ended.failed, &mut notes.failed),
             };
             *total += 1;
-            if notes.len() < MOST_NOTES {
+            if notes.len() < MOST_NOTES && !must_wait(pod) {
                 notes.insert(uid.clone());
             }
+        } else if !must_wait(pod) {
+            untrack(plan, pod, "its end is noted in the Job");
         }
     }
     ended
@@ -59,7 +78,7 @@ pub fn count(plan: &mut Plan, pods: &[Arc<Pod>], status: &mut Status) -> Ended {
 pub fn track_all_but(plan: &mut Plan, live: &[&Pod], excused: &[&Pod]) {
     let excused: BTreeSet<_> = excused.iter().map(|pod| &pod.metadata.uid).collect();
     for pod in live {
-        match (pod.metadata.has_finalizer(FINALIZER), excused.contains(&pod.metadata.uid)) {
+        match (is_tracked(pod), excused.contains(&pod.metadata.uid)) {
             (true, true) => untrack(plan, pod, "its deletion is no failure"),
             (false, false) => {
                 let finalizers = [&pod.metadata.finalizers[..], &[FINALIZER.to_owned()]].concat();

@@ -1,14 +1,15 @@
 //! A Job, as its controller sees it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use skiff_model::{Conditions, Kind, LabelSelector, Meta, Timestamp, object};
+use skiff_batch::Indexes;
+use skiff_model::{Condition, Conditions, Kind, LabelSelector, Meta, Pod, Timestamp, object};
 
+use super::outcome::{COMPLETE, FAILED, WILL_COMPLETE, WILL_FAIL};
+use super::policy::{FailurePolicy, SuccessPolicy};
 use super::tally::FINALIZER;
-use super::{WILL_COMPLETE, WILL_FAIL};
 use crate::workload::{Template, is_zero};
 
 #[derive(Debug, Default, Deserialize)]
@@ -27,14 +28,35 @@ impl Job {
 
     /// Whether it will make and count no more pods.
     pub fn is_over(&self) -> bool {
-        self.metadata.is_deleting() || ["Complete", "Failed"].iter().any(|end| self.status.conditions.is_true(end))
+        self.metadata.is_deleting() || self.end().is_some()
     }
 
-    pub fn new_pod(&self) -> Arc<Value> {
+    /// The condition that says how it ended.
+    pub fn end(&self) -> Option<&Condition> {
+        let conditions = &self.status.conditions;
+        conditions.get([COMPLETE, FAILED].into_iter().find(|end| conditions.is_true(end))?)
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.spec.completion_mode == "Indexed"
+    }
+
+    /// Whether a pod of this Job has had its chance. One that is deleted before it has succeeded has failed.
+    pub fn has_ended(&self, pod: &Pod) -> bool {
+        // With no grace period left, no agent may be there to say how the pod ended.
+        let is_past_waiting = pod.metadata.deletion_grace_period_seconds == Some(0);
+        pod.is_finished() || (pod.metadata.is_deleting() && (!self.waits_for_terminating() || is_past_waiting))
+    }
+
+    fn waits_for_terminating(&self) -> bool {
+        self.spec.pod_replacement_policy == "Failed"
+    }
+
+    pub fn new_pod(&self) -> Value {
         let mut pod = self.spec.template.pod(self);
         let own = pod["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
         pod["metadata"]["finalizers"] = json!(own.chain([FINALIZER]).collect::<BTreeSet<_>>());
-        pod.into()
+        pod
     }
 }
 
@@ -46,10 +68,16 @@ pub struct Spec {
     pub backoff_limit: usize,
     pub active_deadline_seconds: Option<i64>,
     pub suspend: bool,
-    pub completion_mode: String,
+    completion_mode: String,
+    pub backoff_limit_per_index: Option<usize>,
+    pub max_failed_indexes: Option<usize>,
+    pub pod_failure_policy: FailurePolicy,
+    pub success_policy: SuccessPolicy,
+    pod_replacement_policy: String,
+    pub ttl_seconds_after_finished: Option<i64>,
     managed_by: Option<String>,
     pub selector: LabelSelector,
-    template: Template,
+    pub template: Template,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +89,9 @@ pub struct Status {
     pub succeeded: usize,
     #[serde(skip_serializing_if = "is_zero")]
     pub failed: usize,
+    #[serde(skip_serializing_if = "Indexes::is_empty")]
+    pub completed_indexes: Indexes,
+    pub failed_indexes: Option<Indexes>,
     pub ready: Option<usize>,
     pub terminating: Option<usize>,
     pub uncounted_terminated_pods: Option<Uncounted>,
@@ -71,6 +102,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether an index needs no further pod.
+    pub fn is_done_with(&self, index: usize) -> bool {
+        self.completed_indexes.contains(index) || self.failed_indexes.as_ref().is_some_and(|all| all.contains(index))
+    }
+
     pub fn is_decided(&self) -> bool {
         self.conditions.is_true(WILL_FAIL) || self.conditions.is_true(WILL_COMPLETE)
     }

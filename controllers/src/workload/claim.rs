@@ -15,9 +15,13 @@ pub struct Claim<T> {
 
 impl<T: Object> Claim<T> {
     pub fn observe(owner: &impl Object, cache: &Cache<T>) -> Self {
-        let matching = owner.selector().map(|selector| cache.matching(&owner.meta().namespace, selector));
-        let orphans = matching.into_iter().flatten().filter(|object| object.meta().controller().is_none());
-        Self::sort(owner, cache.controlled_by(owner.meta()).into_iter().chain(orphans))
+        Self::among(owner, cache.controlled_by(owner.meta()), cache)
+    }
+
+    /// For an owner that needs to see only some of what it controls.
+    pub fn among(owner: &impl Object, controlled: Vec<Arc<T>>, cache: &Cache<T>) -> Self {
+        let orphans = owner.selector().map(|selector| cache.orphans(&owner.meta().namespace, selector));
+        Self::sort(owner, controlled.into_iter().chain(orphans.into_iter().flatten()))
     }
 
     /// Sorts `objects` by what they are to `owner`. Those that are nothing to it are dropped.

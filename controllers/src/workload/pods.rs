@@ -9,7 +9,7 @@ use skiff_control::{Event, Plan};
 use skiff_model::{Kind, Phase, Pod, Refer, Timestamp};
 
 /// The most pods that one pass makes. Their arrival wakes the next pass, which sees any change of mind.
-const BURST: usize = 500;
+pub const BURST: usize = 500;
 
 /// Steps on pods, each with the events that tell their owner's story.
 pub trait PodPlan {

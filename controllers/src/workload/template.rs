@@ -15,17 +15,19 @@ pub struct Template {
     json: String,
     digest: [u8; 32],
     pub labels: Labels,
+    pub never_restarts: bool,
 }
 
 impl From<Value> for Template {
     fn from(mut template: Value) -> Self {
         let json = template.to_string();
         let labels = Labels::deserialize(&template["metadata"]["labels"]).unwrap_or_default();
+        let never_restarts = template["spec"]["restartPolicy"] == "Never";
         let marks =
             json!({"$patch": null, "metadata": {"creationTimestamp": null, "labels": {"pod-template-hash": null}}});
         json_patch::merge(&mut template, &marks);
         template.sort_all_objects();
-        Self { json, labels, digest: Sha256::digest(template.to_string()).into() }
+        Self { json, labels, never_restarts, digest: Sha256::digest(template.to_string()).into() }
     }
 }
 

@@ -19,6 +19,8 @@ pub struct PodStatus {
     pub start_time: Option<Timestamp>,
     #[serde(skip_serializing)]
     pub container_statuses: Vec<ContainerStatus>,
+    #[serde(skip_serializing)]
+    pub init_container_statuses: Box<[ContainerStatus]>,
     #[serde(skip_serializing, rename = "podIP")]
     pub pod_ip: Option<std::net::IpAddr>,
 }
@@ -37,6 +39,7 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
+    name: Box<str>,
     restart_count: i32,
     state: ContainerState,
 }
@@ -50,16 +53,27 @@ struct ContainerState {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Termination {
+    exit_code: i32,
     finished_at: Option<Timestamp>,
 }
 
 impl Pod {
     pub fn restarts(&self) -> usize {
-        self.status.container_statuses.iter().map(|container| container.restart_count.max(0) as usize).sum()
+        self.containers().map(|container| container.restart_count.max(0) as usize).sum()
     }
 
     /// When its last container ended.
     pub fn finished_at(&self) -> Option<Timestamp> {
-        self.status.container_statuses.iter().filter_map(|container| container.state.terminated.finished_at).max()
+        self.containers().filter_map(|container| container.state.terminated.finished_at).max()
+    }
+
+    /// The name and exit code of each container that has ended with an error.
+    pub fn failed_containers(&self) -> impl Iterator<Item = (&str, i32)> {
+        let exits = self.containers().map(|container| (&*container.name, container.state.terminated.exit_code));
+        exits.filter(|(_, code)| *code != 0)
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.container_statuses.iter().chain(&self.status.init_container_statuses)
     }
 }
