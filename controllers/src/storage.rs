@@ -7,23 +7,36 @@ mod binding;
 mod ephemeral;
 #[cfg(test)]
 mod fixtures;
-mod index;
 mod protection;
 mod provisioning;
 mod reclaim;
 
-use serde_json::json;
-use skiff_control::{Plan, Reporter, Runtime};
-use skiff_model::{Key, Object, Pod};
+use std::sync::Arc;
 
-use self::index::Index;
+use serde_json::json;
+use skiff_control::{Finder, Plan, Reporter, Runtime};
+use skiff_model::storage::Volume;
+use skiff_model::{Key, Object, Pod, View};
+
+/// Finds the objects that name a claim, by that claim's key as text.
+type ByClaim<T> = Arc<Finder<T>>;
 
 pub fn start(runtime: &Runtime) {
-    let users = Index::new(&runtime.cache(), claims_of);
-    binding::start(runtime);
-    reclaim::start(runtime);
+    let users = runtime.cache::<Pod>().index_by(|pod| claims_of(pod).into_iter().map(|claim| claim.to_string()));
+    let kept = runtime.cache::<Volume>().index_by(|volume| holder_of(volume).map(|claim| claim.to_string()));
+    let (users, kept): (ByClaim<_>, ByClaim<_>) = (users.into(), kept.into());
+    binding::start(runtime, kept.clone());
+    reclaim::start(runtime, kept);
     protection::start(runtime, users.clone());
     ephemeral::start(runtime, users);
+}
+
+fn holder_of(volume: &Volume) -> Option<Key> {
+    volume.spec.claim_ref.as_ref().map(|holder| holder.key())
+}
+
+fn keys<T: View>(objects: Vec<Arc<T>>) -> impl Iterator<Item = Key> {
+    objects.into_iter().map(|object| object.meta().key())
 }
 
 fn claims_of(pod: &Pod) -> Vec<Key> {

@@ -7,50 +7,39 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::json;
-use skiff_control::{BoxError, Cache, Cause, Event, Loop, Plan, Queue, Reporter, Runtime};
-use skiff_model::storage::{
-    BIND_COMPLETED, BOUND_BY_CONTROLLER, Claim, ClaimPhase, ClaimStatus, Holder, StorageClass, Volume,
-};
+use skiff_control::{BoxError, Cache, Cause, Event, Finder, Loop, Plan, Queue, Reporter, Runtime};
+use skiff_model::storage::{BIND_COMPLETED, BOUND_BY_CONTROLLER, Claim, ClaimPhase, ClaimStatus, StorageClass, Volume};
 use skiff_model::{Key, Node, Timestamp};
 
-use super::index::Index;
 use super::provisioning::provide;
+use super::{ByClaim, holder_of, keys};
 
-pub fn start(runtime: &Runtime) {
+pub fn start(runtime: &Runtime, kept: ByClaim<Volume>) {
     let (claims, volumes) = (runtime.cache::<Claim>(), runtime.cache::<Volume>());
     let (classes, nodes) = (runtime.cache::<StorageClass>(), runtime.cache::<Node>());
-    let kept = Index::new(&volumes, holder);
-    let free = Index::new(&volumes, class_if_free);
-    let asking = Index::new(&claims, |claim| claim.spec.volume_name.as_deref().map(Key::cluster_wide));
-    let waiting =
-        Index::new(&claims, |claim| claim.spec.volume_name.is_none().then(|| Key::cluster_wide(claim.class())));
+    let free = volumes.index_by(class_if_free);
+    let asking_for = claims.index_by(|claim| claim.spec.volume_name.clone());
+    let waiting_on = claims.index_by(|claim| claim.selected_node().filter(|_| !claim.is_bound()).map(String::from));
+    let waiting_in: Arc<Finder<_>> =
+        claims.index_by(|claim| claim.spec.volume_name.is_none().then(|| claim.class().into())).into();
 
     let queue = Queue::following(&claims);
-    queue.follow(&volumes, move |volume| asking.keys_naming(&volume.metadata.key()).into_iter().chain(holder(volume)));
-    let (woken, hopeful) = (queue.clone(), waiting.clone());
+    queue.follow(&volumes, move |volume| keys(asking_for(&volume.metadata.name)).chain(holder_of(volume)));
+    queue.follow(&nodes, move |node| keys(waiting_on(&node.metadata.name)));
+    let (woken, hopeful) = (queue.clone(), waiting_in.clone());
     volumes.on_change(move |change| {
-        let offered = change.new.iter().filter_map(|volume| class_if_free(volume));
-        for claim in offered.flat_map(|class| hopeful.keys_naming(&class)) {
+        let offered = change.new.as_deref().and_then(class_if_free);
+        for claim in offered.into_iter().flat_map(|class| keys(hopeful(&class))) {
             woken.mark(claim, || Cause::Other("a volume is on offer"));
         }
     });
     // Any class may have become the default, for the claims that have none.
-    queue.follow(&classes, move |class| {
-        [class.metadata.key(), Key::default()].map(|it| waiting.keys_naming(&it)).concat()
-    });
-    let placed = claims.clone();
-    queue.follow(&nodes, move |node| {
-        placed.on_node(&node.metadata.name).into_iter().filter(|it| !it.is_bound()).map(|it| it.metadata.key())
-    });
+    queue.follow(&classes, move |class| keys([waiting_in(&class.metadata.name), waiting_in("")].concat()));
     runtime.start(queue, Binding { claims, volumes, classes, nodes, kept, free });
 }
 
-fn holder(volume: &Volume) -> Option<Key> {
-    volume.spec.claim_ref.as_ref().map(Holder::key)
-}
-
-fn class_if_free(volume: &Volume) -> Option<Key> {
-    volume.spec.claim_ref.is_none().then(|| Key::cluster_wide(volume.class()))
+fn class_if_free(volume: &Volume) -> Option<String> {
+    volume.spec.claim_ref.is_none().then(|| volume.class().into())
 }
 
 struct Binding {
@@ -58,10 +47,9 @@ struct Binding {
     volumes: Cache<Volume>,
     classes: Cache<StorageClass>,
     nodes: Cache<Node>,
-    /// By claim.
-    kept: Index<Volume>,
+    kept: ByClaim<Volume>,
     /// By class.
-    free: Index<Volume>,
+    free: Box<Finder<Volume>>,
 }
 
 pub struct Observed {
@@ -88,7 +76,7 @@ impl Loop for Binding {
         let Some(claim) = self.claims.get(key) else { return Ok(None) };
         let volumes = match &claim.spec.volume_name {
             Some(name) => Vec::from_iter(self.volumes.get(&Key::cluster_wide(name))),
-            None => [self.kept.naming(key), self.free.naming(&Key::cluster_wide(claim.class()))].concat(),
+            None => [(self.kept)(&key.to_string()), (self.free)(claim.class())].concat(),
         };
         let node = claim.selected_node().and_then(|name| self.nodes.get(&Key::cluster_wide(name)));
         Ok(Some(Observed { claim, volumes, classes: self.classes.all(), node }))

@@ -7,13 +7,12 @@ use skiff_control::{BoxError, Cache, Event, Loop, Plan, Queue, Runtime};
 use skiff_model::storage::Claim;
 use skiff_model::{ClaimUse, Key, Kind, Object, Pod, Timestamp};
 
-use super::claims_of;
-use super::index::Index;
+use super::{ByClaim, claims_of, keys};
 
-pub fn start(runtime: &Runtime, users: Index<Pod>) {
+pub fn start(runtime: &Runtime, users: ByClaim<Pod>) {
     let (pods, claims, queue) = (runtime.cache::<Pod>(), runtime.cache::<Claim>(), Queue::default());
     queue.follow(&pods, |pod| has_ephemeral_volume(pod).then(|| pod.metadata.key()));
-    queue.follow(&claims, move |claim| users.keys_naming(&claim.metadata.key()));
+    queue.follow(&claims, move |claim| keys(users(&claim.metadata.key().to_string())));
     runtime.start(queue, Ephemeral { pods, claims });
 }
 

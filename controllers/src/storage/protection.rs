@@ -6,10 +6,9 @@ use skiff_control::{BoxError, Cache, Loop, Plan, Queue, Runtime};
 use skiff_model::storage::{CLAIM_PROTECTION, Claim};
 use skiff_model::{ClaimUse, Key, Pod, Timestamp};
 
-use super::index::Index;
-use super::{claims_of, protect};
+use super::{ByClaim, claims_of, protect};
 
-pub fn start(runtime: &Runtime, users: Index<Pod>) {
+pub fn start(runtime: &Runtime, users: ByClaim<Pod>) {
     let (claims, pods) = (runtime.cache(), runtime.cache());
     let queue = Queue::following(&claims);
     queue.follow(&pods, claims_of);
@@ -20,7 +19,7 @@ struct Protection {
     runtime: Runtime,
     claims: Cache<Claim>,
     pods: Cache<Pod>,
-    users: Index<Pod>,
+    users: ByClaim<Pod>,
 }
 
 struct Observed {
@@ -41,7 +40,7 @@ impl Loop for Protection {
         }
         // A pod that came just before the deletion counts too.
         self.runtime.catch_up_on(&self.pods, claim.metadata.resource_version).await;
-        Ok(Some(Observed { claim, users: self.users.naming(key) }))
+        Ok(Some(Observed { claim, users: (self.users)(&key.to_string()) }))
     }
 
     fn compare(Observed { claim, users }: &Observed, _: Timestamp) -> Plan {

@@ -15,21 +15,15 @@ use skiff_model::storage::{
 };
 use skiff_model::{Key, Kind, Node, Reference, Timestamp, whole_second};
 
-use super::index::Index;
-use super::protect;
+use super::{ByClaim, keys, protect};
 
-pub fn start(runtime: &Runtime) {
+pub fn start(runtime: &Runtime, kept: ByClaim<Volume>) {
     let (volumes, claims, nodes) = (runtime.cache::<Volume>(), runtime.cache::<Claim>(), runtime.cache::<Node>());
-    let kept = Index::new(&volumes, |volume| volume.spec.claim_ref.as_ref().map(|holder| holder.key()));
-    let (queue, placed) = (Queue::following(&volumes), volumes.clone());
-    queue.follow(&claims, move |claim| kept.keys_naming(&claim.metadata.key()));
-    queue.follow(&nodes, move |node| {
-        placed
-            .on_node(&node.metadata.name)
-            .into_iter()
-            .filter(|it| it.metadata.is_deleting())
-            .map(|it| it.metadata.key())
-    });
+    let deleted_on =
+        volumes.index_by(|volume| volume.home().filter(|_| volume.metadata.is_deleting()).map(String::from));
+    let queue = Queue::following(&volumes);
+    queue.follow(&claims, move |claim| keys(kept(&claim.metadata.key().to_string())));
+    queue.follow(&nodes, move |node| keys(deleted_on(&node.metadata.name)));
     runtime.start(queue, Reclaim { volumes, claims, nodes });
 }
 

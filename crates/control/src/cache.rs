@@ -61,9 +61,11 @@ impl<T: Object> Cache<T> {
         all_typed(self.store.orphans(namespace, selector))
     }
 
-    /// Keeps each object filed under the term that `term_of` gives it, if any. The result finds those of one term.
-    pub fn index_by(&self, term_of: fn(&T) -> Option<String>) -> Box<Finder<T>> {
-        let index = self.store.add_index(Box::new(move |object| term_of((object as &dyn Any).downcast_ref()?)));
+    /// Keeps each object filed under the terms that `terms_of` gives it. The result finds those of one term.
+    pub fn index_by<Terms: IntoIterator<Item = String> + 'static>(&self, terms_of: fn(&T) -> Terms) -> Box<Finder<T>> {
+        let filing =
+            move |object: &dyn View| (object as &dyn Any).downcast_ref().into_iter().flat_map(terms_of).collect();
+        let index = self.store.add_index(Box::new(filing));
         let store = self.store.clone();
         Box::new(move |term| all_typed(store.find(index, term)))
     }

@@ -100,7 +100,7 @@ impl Store {
         Some(found)
     }
 
-    /// Adds an index of a loop's own, which files each object under the term that `filing` gives it, if any.
+    /// Adds an index of a loop's own, which files each object under the terms that `filing` gives it.
     pub(crate) fn add_index(&self, filing: Filing) -> Index {
         let mut contents = self.contents.lock();
         contents.filings.push(filing);
@@ -148,7 +148,7 @@ struct Contents {
     filings: Vec<Filing>,
 }
 
-type Filing = Box<dyn Fn(&dyn View) -> Option<String> + Send>;
+type Filing = Box<dyn Fn(&dyn View) -> Vec<String> + Send>;
 
 /// The keys of the objects that have each term.
 type Entries = BTreeMap<String, BTreeSet<Key>>;
@@ -226,7 +226,7 @@ impl Index {
             Self::Label => labels.iter().map(|(key, value)| label_term(namespace, (key, value))).collect(),
             Self::Orphan if object.meta().controller().is_some() => Vec::new(),
             Self::Orphan => [Self::Label.terms(object, filings), vec![label_term(namespace, ANY_LABEL)]].concat(),
-            Self::Own(number) => filings[number](object).into_iter().collect(),
+            Self::Own(number) => filings[number](object),
             Self::Selector => {
                 let label = object.selector().map(|selector| selector.required_labels().last().unwrap_or(ANY_LABEL));
                 label.into_iter().map(|label| label_term(namespace, label)).collect()

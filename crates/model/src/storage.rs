@@ -39,13 +39,7 @@ pub struct Claim {
     pub spec: ClaimSpec,
     pub status: ClaimStatus,
 }
-object!(
-    Claim,
-    Kind::CLAIM,
-    fn node(&self) -> Option<&str> {
-        self.selected_node()
-    }
-);
+object!(Claim, Kind::CLAIM);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -155,13 +149,7 @@ pub struct Volume {
     pub spec: VolumeSpec,
     pub status: VolumeStatus,
 }
-object!(
-    Volume,
-    Kind::VOLUME,
-    fn node(&self) -> Option<&str> {
-        self.home()
-    }
-);
+object!(Volume, Kind::VOLUME);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
