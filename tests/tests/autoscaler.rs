@@ -10,7 +10,8 @@ fn a_deployment_grows_under_load_and_shrinks_after_it_without_oscillating() {
     let host = Host::with_nodes(1);
     let script = "trap exit TERM; while true; do test -e /busy || sleep 1; done";
     let resources = json!({"requests": {"cpu": "50m"}, "limits": {"cpu": "300m"}});
-    let main = json!({"name": "main", "image": "skiff.local/hello:1", "command": ["sh", "-c", script], "resources": resources});
+    let command = ["sh", "-c", script];
+    let main = json!({"name": "main", "image": "skiff.local/hello:1", "command": command, "resources": resources});
     let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [main]}});
     let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
     host.apply(
@@ -29,8 +30,8 @@ fn a_deployment_grows_under_load_and_shrinks_after_it_without_oscillating() {
 
     host.run(&format!("kubectl exec {busy} -- rm /busy"));
     host.until(READY, "1");
-    let messages = "kubectl get events --field-selector reason=SuccessfulRescale -o jsonpath='{range .items[*]}{.count} {.message}{\"\\n\"}{end}'";
-    let rescales = host.run(messages);
+    let lines = r#"jsonpath='{range .items[*]}{.count} {.message}{"\n"}{end}'"#;
+    let rescales = host.run(&format!("kubectl get events --field-selector reason=SuccessfulRescale -o {lines}"));
     let growths: Vec<_> = rescales.lines().filter(|line| line.contains("above target")).collect();
     assert_eq!(growths, ["1 New size: 3; reason: cpu resource utilization (percentage of request) above target"]);
 }

@@ -34,6 +34,7 @@ pub fn v1_kind() -> Kind {
     };
     let rules = Rules {
         defaults: v1::defaults,
+        confine_status: v1::keep_spec,
         validate: |scaler, old| validate(&scaler.showing(&v1::to_v2(scaler.value.clone())), old),
         warnings: |scaler| warnings(&v1::to_v2(scaler.clone())),
         ..Rules::PLAIN

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::json::{count, fill};
+use super::json::{count, fill, restore};
 use super::{Check, Column, Kind, Rules, Subresource, template};
 use crate::validation::update_limit;
 
@@ -25,6 +25,7 @@ pub fn kind() -> Kind {
             warnings: template::warnings,
             // Annotations are copied to the ReplicaSet, so the controller has work to do when they change.
             generation_counts: &["/spec", "/metadata/annotations"],
+            confine_status: |new, old| restore(&mut new["metadata"], &old["metadata"], "labels"),
             ..Rules::PLAIN
         },
         ..Kind::builtin("apps", "Deployment", "deployments")

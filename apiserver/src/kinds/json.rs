@@ -40,6 +40,14 @@ pub fn remove(object: &mut Value, name: &str) -> Option<Value> {
     object.as_object_mut()?.remove(name)
 }
 
+/// Makes a field as it is in `old`, set or not.
+pub fn restore(object: &mut Value, old: &Value, name: &str) {
+    match old.get(name) {
+        Some(value) => object[name] = value.clone(),
+        None => drop(remove(object, name)),
+    }
+}
+
 /// Adds to a list, which need not exist yet.
 pub fn push(object: &mut Value, list: &str, item: Value) {
     match &mut object[list] {

@@ -58,6 +58,8 @@ pub struct Rules {
     pub warnings: fn(&Value) -> Vec<String>,
     /// JSON pointers to the parts whose change starts a new `metadata.generation`. None, and there is no generation.
     pub generation_counts: &'static [&'static str],
+    /// Undoes what a write to `status` may not change besides the spec, given the old object.
+    pub confine_status: fn(&mut Value, &Value),
     pub created_with_status: bool,
     pub put_creates: bool,
     pub put_needs_version: bool,
@@ -119,6 +121,7 @@ impl Rules {
         measure: None,
         warnings: |_| Vec::new(),
         generation_counts: &[],
+        confine_status: |_, _| {},
         created_with_status: false,
         put_creates: false,
         put_needs_version: false,

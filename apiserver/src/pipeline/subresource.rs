@@ -69,6 +69,9 @@ impl Target {
             }
             return confined;
         }
+        if let (Some(Subresource::Status), Some(old)) = (self.subresource, old) {
+            (self.kind.rules.confine_status)(&mut new, old);
+        }
         match (self.out_of_reach(), old) {
             (Some(part), Some(old)) => new[part] = old[part].clone(),
             (Some(part), None) if !self.kind.rules.created_with_status => new[part] = self.kind.blank[part].clone(),

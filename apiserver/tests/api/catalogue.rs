@@ -33,7 +33,7 @@ async fn aggregated_discovery_names_every_resource_of_a_group() {
     let apps = list["items"][0]["versions"][0]["resources"].as_array().unwrap();
     assert_eq!(
         apps.iter().map(|kind| &kind["resource"]).collect::<Vec<_>>(),
-        ["controllerrevisions", "daemonsets", "deployments", "replicasets"]
+        ["controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"]
     );
     assert_eq!(
         apps[2]["subresources"][0]["responseKind"],

@@ -116,9 +116,10 @@ async fn a_cron_jobs_row_shows_its_schedule() {
 async fn an_autoscaler_loses_nothing_on_a_round_trip_through_v1() {
     let (api, old_path) = (Api::start().await, format!("{OLD_SCALERS}/a"));
     let (average, metric) = (json!({"type": "AverageValue", "averageValue": "10Mi"}), json!({"name": "m"}));
+    let service = json!({"kind": "Service", "name": "s"});
     let metrics = json!([
         {"type": "Resource", "resource": {"name": "memory", "target": average}},
-        {"type": "Object", "object": {"describedObject": {"kind": "Service", "name": "s"}, "metric": metric, "target": average}},
+        {"type": "Object", "object": {"describedObject": service, "metric": metric, "target": average}},
         {"type": "External", "external": {"metric": metric, "target": {"type": "Value", "value": "1"}}},
         {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}},
     ]);
@@ -130,6 +131,8 @@ async fn an_autoscaler_loses_nothing_on_a_round_trip_through_v1() {
     assert_eq!(old["spec"]["targetCPUUtilizationPercentage"], 50);
     assert_eq!(row(&api, OLD_SCALERS).await[2], "memory: <unknown>/10Mi, <unknown>/10Mi + 2 more...");
     assert_eq!(api.put(&old_path, &with(old, json!({"spec": {"maxReplicas": 9}}))).await.code, 200);
+    let to_status = json!({"metadata": {"annotations": null}, "status": {"currentReplicas": 2}});
+    assert_eq!(api.merge(&format!("{old_path}/status"), to_status).await.code, 200);
     let new = api.get(&format!("{SCALERS}/a")).await.json;
     assert_eq!(new["spec"], with(made.json["spec"].clone(), json!({"maxReplicas": 9})));
     assert_eq!(new["metadata"].get("annotations"), None);
@@ -145,4 +148,13 @@ async fn a_garbled_annotation_of_v1_is_dropped() {
         let reply = api.post(OLD_SCALERS, with(scaler(json!({})), metadata)).await;
         assert!(reply.code == 422 || reply.json["spec"]["targetCPUUtilizationPercentage"] == 80, "{}", reply.json);
     }
+}
+
+#[tokio::test]
+async fn a_write_to_a_deployments_status_leaves_its_labels_alone() {
+    let api = Api::start().await;
+    api.create(DEPLOYMENTS, deployment("a")).await;
+    let patch = json!({"metadata": {"labels": {"new": "yes"}}, "status": {"replicas": 1}});
+    let written = api.merge(&format!("{DEPLOYMENTS}/a/status"), patch).await.json;
+    assert_eq!((written["metadata"].get("labels"), &written["status"]["replicas"]), (None, &json!(1)));
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use skiff_schema::{Extent, builtin, canonicalize};
 
 use super::{SOURCES, USUAL_CPU_PERCENT, cpu_metric};
-use crate::kinds::json::{fill, items, push, remove, text};
+use crate::kinds::json::{fill, items, push, remove, restore, text};
 
 const METRICS: &str = "autoscaling.alpha.kubernetes.io/metrics";
 const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
@@ -18,6 +18,16 @@ const CURRENT: &str = "current";
 pub fn defaults(scaler: &mut Value) {
     if scaler["metadata"]["annotations"].get(METRICS).is_none() {
         fill(&mut scaler["spec"], "targetCPUUtilizationPercentage", USUAL_CPU_PERCENT);
+    }
+}
+
+/// Two of the annotations are parts of the spec.
+pub fn keep_spec(new: &mut Value, old: &Value) {
+    for key in [METRICS, BEHAVIOR] {
+        restore(&mut new["metadata"]["annotations"], &old["metadata"]["annotations"], key);
+    }
+    if new["metadata"]["annotations"].is_null() {
+        remove(&mut new["metadata"], "annotations");
     }
 }
 
