@@ -4,6 +4,7 @@
 //! is particular to each kind.
 
 mod access;
+mod admission;
 mod catalogue;
 mod dial;
 pub mod kinds;
@@ -15,6 +16,7 @@ mod server;
 mod status;
 mod validation;
 
+pub use access::audit::Policy as AuditPolicy;
 pub use process::{Options, main};
 pub use server::ApiServer;
 pub use skiff_store::Store;

@@ -1,14 +1,20 @@
 //! The API server as a process: its options, its store on disk and its sockets.
 
+use std::fs::OpenOptions;
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
 use skiff_model::{Clock, Random};
 use skiff_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ApiServer;
+use crate::access::audit;
 use crate::dial::Dialer;
 use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
 
@@ -30,6 +36,12 @@ pub struct Options {
     /// Where pods reach this server: the endpoint of the Service `kubernetes`
     #[arg(long, value_name = "ADDRESS")]
     advertise: Option<std::net::SocketAddrV4>,
+    /// An audit.k8s.io/v1 Policy, which says what the audit log records
+    #[arg(long, value_name = "FILE", requires = "audit_log")]
+    audit_policy: Option<PathBuf>,
+    /// Where the audit log goes. At 100 MB it becomes FILE.1, and the one before that FILE.2
+    #[arg(long, value_name = "FILE", requires = "audit_policy")]
+    audit_log: Option<PathBuf>,
 }
 
 pub fn main(options: Options) -> Result<()> {
@@ -61,7 +73,14 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     let store =
         Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;
     let tokens = skiff_pki::Signer::open(&options.pki_dir)?;
-    let setup = Setup { tokens, service_addresses: options.service_addresses, advertised: options.advertise, dialer };
+    let audit = options
+        .audit_policy
+        .as_ref()
+        .zip(options.audit_log.as_ref())
+        .map(|(policy, log)| audit_log(policy, log))
+        .transpose()?;
+    let setup =
+        Setup { tokens, service_addresses: options.service_addresses, advertised: options.advertise, dialer, audit };
     let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
     let service = server.service();
     for listener in listeners {
@@ -74,4 +93,14 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
         _ = terminate.recv() => Ok(()),
         failure = store.failure() => Err(failure.into()),
     }
+}
+
+fn audit_log(policy: &Path, path: &Path) -> Result<audit::Log> {
+    let read = || audit::Policy::parse(&std::fs::read(policy)?).map_err(anyhow::Error::msg);
+    let policy = read().with_context(|| format!("cannot use the audit policy {}", policy.display()))?;
+    // It may hold Secrets.
+    let private = OpenOptions::new().read(true).create(true).append(true).mode(0o600).clone();
+    private.open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let limit = ContentLimit::BytesSurpassed(100_000_000);
+    Ok(audit::Log::new(policy, FileRotate::new(path, AppendCount::new(2), limit, Compression::None, Some(private))))
 }

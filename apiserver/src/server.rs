@@ -12,7 +12,7 @@ use skiff_model::{Clock, Random};
 use skiff_pki::{Identity, Signer};
 use skiff_store::{Key, Revision, Store};
 
-use crate::access;
+use crate::access::{self, audit, flow, rbac};
 use crate::catalogue::{discovery, openapi};
 use crate::dial::Dialer;
 use crate::kinds::Registry;
@@ -32,6 +32,10 @@ pub struct Parts {
     pub(crate) random: Random,
     pub(crate) revision_at_start: Revision,
     pub(crate) tokens: Signer,
+    pub admission: crate::admission::Admission,
+    pub(crate) rbac: rbac::Rbac,
+    pub(crate) flows: flow::Flows,
+    pub(crate) audit: Option<audit::Log>,
     pub(crate) service_addresses: Ipv4Net,
     /// Where nodes and pods reach this server.
     pub(crate) advertised: Option<std::net::SocketAddrV4>,
@@ -46,6 +50,7 @@ pub(crate) struct Setup {
     pub service_addresses: Ipv4Net,
     pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
+    pub audit: Option<audit::Log>,
 }
 
 impl ApiServer {
@@ -56,7 +61,7 @@ impl ApiServer {
             store,
             clock,
             random,
-            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, advertised: None, dialer: None },
+            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, advertised: None, dialer: None, audit: None },
         )
         .await
     }
@@ -69,6 +74,10 @@ impl ApiServer {
             clock,
             random,
             tokens: setup.tokens,
+            admission: Default::default(),
+            rbac: Default::default(),
+            flows: Default::default(),
+            audit: setup.audit,
             service_addresses: setup.service_addresses,
             advertised: setup.advertised,
             dialer: setup.dialer,
@@ -100,7 +109,7 @@ impl ApiServer {
             .route("/openapi/v3/{*group_version}", get(openapi::v3))
             .route("/skiff/bookmarks/{watch}", post(pipeline::watch::request_bookmark))
             .fallback(pipeline::handle)
-            .layer(from_fn_with_state(self.clone(), access::authenticate))
+            .layer(from_fn_with_state(self.clone(), access::gate))
             .with_state(self.clone())
     }
 

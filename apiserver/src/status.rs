@@ -30,8 +30,15 @@ impl Status {
     }
 
     pub(crate) fn forbidden(kind: &Kind, name: &str, why: impl Display) -> Status {
-        let subject = if name.is_empty() { kind.resource() } else { format!("{} {name:?}", kind.resource()) };
-        Status::new(403, "Forbidden", format!("{subject} is forbidden: {why}")).about(kind, name)
+        Status::forbidden_on(&kind.group, &kind.plural, name, why)
+    }
+
+    /// For a kind that may not be served, or with no `plural` for a path that is not about objects.
+    pub(crate) fn forbidden_on(group: &str, plural: &str, name: &str, why: impl Display) -> Status {
+        let resource = if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") };
+        let subject = if name.is_empty() { resource } else { format!("{resource} {name:?}") };
+        let verdict = if subject.is_empty() { "forbidden" } else { " is forbidden" };
+        Status::new(403, "Forbidden", format!("{subject}{verdict}: {why}")).naming(group, plural, name)
     }
 
     pub(crate) fn no_such_path() -> Status {

@@ -10,24 +10,28 @@ mod event_expiry;
 mod eviction;
 #[cfg(test)]
 mod fixtures;
+mod flow_schema;
 mod garbage;
 mod inventory;
 mod job;
 mod load_balancer;
 mod namespace;
 mod node_health;
+mod quota;
 mod replica_set;
+mod role_aggregation;
 mod root_ca;
 mod service_account;
+mod signer;
 mod stateful_set;
 mod storage;
 mod workload;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use skiff_control::{Client, Runtime, component};
 use skiff_model::{Clock, Random};
+use skiff_pki::Authority;
 
 /// Runs the controllers
 #[derive(clap::Parser)]
@@ -35,9 +39,9 @@ pub struct Options {
     /// How to reach the API server, and as whom
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: PathBuf,
-    /// The certificate by which pods are to know the API server
-    #[arg(long, value_name = "FILE")]
-    pub root_ca: PathBuf,
+    /// The folder with the cluster's ca.crt, which pods get, and ca.key, which signs certificate requests
+    #[arg(long, value_name = "DIR")]
+    pub pki_dir: PathBuf,
     /// The block that LoadBalancer Services get their addresses from, as large as that of all Services
     #[arg(long, value_name = "CIDR")]
     pub load_balancer_addresses: Option<ipnet::Ipv4Net>,
@@ -47,9 +51,9 @@ pub struct Options {
 pub fn main(options: Options) -> anyhow::Result<()> {
     component::run(async {
         let client = skiff_control::connect(&options.kubeconfig).await?;
-        let root_ca = std::fs::read_to_string(&options.root_ca)
-            .with_context(|| format!("cannot read {}", options.root_ca.display()))?;
-        let runtime = assemble(client, Clock::System, Random::from_os(), &root_ca);
+        let authority = Authority::load(&options.pki_dir)?;
+        let runtime = assemble(client, Clock::System, Random::from_os(), authority.certificate());
+        signer::start(&runtime, authority);
         options.load_balancer_addresses.inspect(|block| load_balancer::start(&runtime, *block));
         match runtime.run().await {}
     })
@@ -71,6 +75,9 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     eviction::start(&runtime);
     service_account::start(&runtime);
     root_ca::start(&runtime, root_ca);
+    role_aggregation::start(&runtime);
+    flow_schema::start(&runtime);
+    quota::start(&runtime);
     event_expiry::start(&runtime);
     endpoints::start(&runtime);
 

@@ -1,69 +1,58 @@
-//! The ClusterRoles that manifests bind to by name: `view`, `edit`, `admin` and `cluster-admin`.
+//! The roles and bindings that every cluster has, from the table in `standard_roles.txt`.
 
 use serde_json::{Value, json};
 
-const READ: &str = "get list watch";
-const WRITE: &str = "create delete deletecollection patch update";
+use super::rbac::GROUP;
 
-/// The least of the three roles that has a right, its verbs, its API group and its resources.
-const RIGHTS: &[(&str, &str, &str, &str)] = &[
-    (
-        "view",
-        READ,
-        "",
-        "configmaps endpoints events namespaces namespaces/status pods pods/log pods/status serviceaccounts services services/status",
-    ),
-    (
-        "view",
-        READ,
-        "apps",
-        "controllerrevisions daemonsets daemonsets/status deployments deployments/scale deployments/status",
-    ),
-    ("view", READ, "apps", "replicasets replicasets/scale replicasets/status"),
-    ("view", READ, "", "replicationcontrollers replicationcontrollers/scale replicationcontrollers/status"),
-    ("view", READ, "", "persistentvolumeclaims persistentvolumeclaims/status"),
-    ("view", READ, "apps", "statefulsets statefulsets/scale statefulsets/status"),
-    ("view", READ, "autoscaling", "horizontalpodautoscalers horizontalpodautoscalers/status"),
-    ("view", READ, "policy", "poddisruptionbudgets poddisruptionbudgets/status"),
-    ("view", READ, "batch", "cronjobs cronjobs/status jobs jobs/status"),
-    ("view", READ, "discovery.k8s.io", "endpointslices"),
-    ("view", READ, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
-    ("view", READ, "metrics.k8s.io", "pods"),
-    ("edit", READ, "", "pods/attach pods/exec pods/portforward pods/proxy secrets"),
-    (
-        "edit",
-        WRITE,
-        "",
-        "configmaps events pods pods/attach pods/exec pods/portforward pods/proxy secrets serviceaccounts services",
-    ),
-    ("edit", "create", "", "serviceaccounts/token"),
-    ("edit", WRITE, "apps", "daemonsets deployments deployments/scale replicasets replicasets/scale"),
-    ("edit", WRITE, "", "replicationcontrollers replicationcontrollers/scale"),
-    ("edit", "create", "", "pods/eviction"),
-    ("edit", WRITE, "", "persistentvolumeclaims"),
-    ("edit", WRITE, "apps", "statefulsets statefulsets/scale"),
-    ("edit", WRITE, "autoscaling", "horizontalpodautoscalers"),
-    ("edit", WRITE, "policy", "poddisruptionbudgets"),
-    ("edit", WRITE, "batch", "cronjobs jobs"),
-    ("edit", WRITE, "networking.k8s.io", "ingresses networkpolicies"),
-    ("edit", READ, "", "services/proxy"),
-    ("edit", WRITE, "", "services/proxy"),
-    ("edit", READ, "coordination.k8s.io", "leases"),
-    ("edit", WRITE, "coordination.k8s.io", "leases"),
-    ("admin", READ, super::rbac::GROUP, "rolebindings roles"),
-    ("admin", WRITE, super::rbac::GROUP, "rolebindings roles"),
-];
+/// Each gathers the rules of the roles that are labelled for it, the one before it among them.
+const LADDER: [&str; 3] = ["view", "edit", "admin"];
 
-/// Each name with its rules.
-pub fn all() -> Vec<(&'static str, Value)> {
-    let words = |text: &'static str| text.split(' ').collect::<Value>();
-    let ladder = ["view", "edit", "admin"];
-    let role = |rank: usize| {
-        let rights = RIGHTS.iter().filter(|(least, ..)| ladder[..=rank].contains(least));
-        let rules = rights.map(|(_, verbs, group, resources)| json!({"verbs": words(verbs), "apiGroups": [group], "resources": words(resources)}));
-        (ladder[rank], rules.collect())
+/// Each object with its plural and its name.
+pub fn all() -> Vec<(&'static str, &'static str, Value)> {
+    let label = |rung: &str| json!({format!("{GROUP}/aggregate-to-{rung}"): "true"});
+    let mut objects = Vec::new();
+    for (rank, name) in LADDER.into_iter().enumerate() {
+        let mut role = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": label(name)}]}});
+        LADDER.get(rank + 1).inspect(|next| role["metadata"]["labels"] = label(next));
+        objects.push(("clusterroles", name, role));
+    }
+    let lines: Vec<_> =
+        include_str!("standard_roles.txt").lines().filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
+    for entry in lines.chunk_by(|_, next| next.starts_with(' ')) {
+        let (name, subjects) = entry[0].split_once(" to ").unwrap_or((entry[0], ""));
+        let mut role = json!({"rules": entry[1..].iter().map(|line| rule(line)).collect::<Value>()});
+        name.strip_prefix("system:aggregate-to-").inspect(|rung| role["metadata"]["labels"] = label(rung));
+        objects.push(("clusterroles", name, role));
+        if !subjects.is_empty() {
+            let subjects: Value = subjects.split(' ').map(subject).collect();
+            let binding =
+                json!({"roleRef": {"apiGroup": GROUP, "kind": "ClusterRole", "name": name}, "subjects": subjects});
+            objects.push(("clusterrolebindings", name, binding));
+        }
+    }
+    for (_, _, object) in &mut objects {
+        object["metadata"]["labels"]["kubernetes.io/bootstrapping"] = "rbac-defaults".into();
+        object["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] = "true".into();
+    }
+    objects
+}
+
+fn rule(line: &str) -> Value {
+    let spell_out = |word| match word {
+        "read" => vec!["get", "list", "watch"],
+        "write" => vec!["create", "delete", "deletecollection", "patch", "update"],
+        "core" => vec![""],
+        word => vec![word],
     };
-    let everything =
-        json!([{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}, {"verbs": ["*"], "nonResourceURLs": ["*"]}]);
-    (0..ladder.len()).map(role).chain([("cluster-admin", everything)]).collect()
+    let cell =
+        |index| Vec::from_iter(line.split('|').nth(index).unwrap_or_default().split_whitespace().flat_map(spell_out));
+    match cell(1)[..] {
+        [] => json!({"verbs": cell(0), "nonResourceURLs": cell(2)}),
+        _ => json!({"verbs": cell(0), "apiGroups": cell(1), "resources": cell(2), "resourceNames": cell(3)}),
+    }
+}
+
+fn subject(word: &str) -> Value {
+    let (kind, name) = word.strip_prefix('+').map_or(("User", word), |group| ("Group", group));
+    json!({"apiGroup": GROUP, "kind": kind, "name": name})
 }

@@ -3,10 +3,10 @@
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use serde_json::{Value, json};
+use serde_json::json;
 use skiff_model::after;
-use skiff_pki::Identity;
 
+use super::User;
 use crate::ApiServer;
 use crate::kinds::{count, items, text, time};
 use crate::output::JSON;
@@ -24,14 +24,9 @@ pub const BINDINGS: [(&str, &str, &str); 4] = [
 const LEEWAY_SECONDS: i64 = 60;
 
 pub struct Bearer {
-    pub identity: Identity,
-    pub claims: Value,
+    pub user: User,
     /// Those of the asked audiences that the token is for.
     pub audiences: Vec<String>,
-}
-
-pub fn account_name(namespace: &str, name: &str) -> String {
-    format!("system:serviceaccount:{namespace}:{name}")
 }
 
 /// The error says why not.
@@ -59,8 +54,17 @@ pub fn verify(server: &ApiServer, token: &str, audiences: &[&str]) -> Result<Bea
             return Err("service account token has been invalidated".into());
         }
     }
-    let groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
-    Ok(Bearer { identity: Identity { name: text(&claims["sub"]).into(), groups }, audiences: shared, claims })
+    let facts = [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")].into_iter();
+    let facts =
+        facts.filter_map(|(claim, part)| Some((format!("{claim}-{part}"), bound[claim][part].as_str()?.into())));
+    let facts = facts.chain([("credential-id".into(), format!("JTI={}", text(&claims["jti"])))]);
+    let user = User {
+        name: text(&claims["sub"]).into(),
+        uid: text(&bound["serviceaccount"]["uid"]).into(),
+        groups: User::account_groups(namespace),
+        extra: facts.map(|(key, fact)| (format!("authentication.kubernetes.io/{key}"), vec![fact])).collect(),
+    };
+    Ok(Bearer { user, audiences: shared })
 }
 
 /// OpenID discovery, by which others check our tokens without asking us.

@@ -10,7 +10,7 @@ use super::endpoints::first_few;
 use super::json::{fill, items, or_none, text};
 use super::service::balancers;
 use super::{Check, Column, Kind, Rules, Subresource};
-use crate::ApiServer;
+use crate::kinds::Context;
 use crate::validation::{broken, port_name};
 
 const GROUP: &str = "networking.k8s.io";
@@ -40,7 +40,7 @@ pub fn kind() -> Kind {
 }
 
 /// Of several default classes the newest counts.
-fn take_default_class(server: &ApiServer, ingress: &mut Value) -> Result<(), String> {
+fn take_default_class(server: &Context, ingress: &mut Value) -> Result<(), String> {
     let selection = Selection { collection: format!("ingressclasses.{GROUP}"), ..Selection::default() };
     let classes = server.store.list(&selection, None, None).map_err(|error| error.to_string())?.objects;
     let metadata =

@@ -1,17 +1,19 @@
 //! All that the pipeline can be told about a kind.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use skiff_model::names;
+use skiff_model::{Timestamp, names};
 use skiff_schema::{Extent, Struct, builtin, canonicalize};
 use skiff_store::Object;
 
 use super::{Check, Column, Subresource, text};
-use crate::ApiServer;
+use crate::access::User;
 use crate::pipeline::allocate::Slot;
 use crate::status::{Result, Status};
+use crate::{ApiServer, validation};
 
 pub struct Kind {
     /// Empty for the core group.
@@ -46,8 +48,13 @@ pub struct Rules {
     /// Makes the server's own changes, given the old object if this is an update.
     pub prepare: fn(&mut Value, Option<&Value>),
     /// Completes a new object from other objects, or says why it is refused.
-    pub admit: fn(&ApiServer, &mut Value) -> std::result::Result<(), String>,
+    pub admit: fn(&Context, &mut Value) -> Verdict,
     pub validate: fn(&Check, Option<&Value>),
+    /// Says why a valid object is refused all the same, given the old one if this is an update.
+    pub permit: fn(&Context, &Value, Option<&Value>) -> Verdict,
+    /// These two take the place of `prepare` and `validate` for a write to the status.
+    pub prepare_status: fn(&mut Value, &Value, Subresource, Timestamp),
+    pub validate_status: fn(&Check, &Value),
     /// The fields whose values come from a pool.
     pub slots: fn(&Value) -> Vec<Slot>,
     /// Set if objects are not stored, but answered at once.
@@ -66,8 +73,27 @@ pub struct Rules {
     pub deletion: Deletion,
 }
 
+/// What a rule may know beside the object: the server's other objects, and who asks.
+pub struct Context<'a> {
+    pub(crate) server: &'a ApiServer,
+    /// `None` for the server itself.
+    pub(crate) user: Option<&'a User>,
+    pub(crate) subresource: Option<Subresource>,
+}
+
+impl Deref for Context<'_> {
+    type Target = ApiServer;
+
+    fn deref(&self) -> &ApiServer {
+        self.server
+    }
+}
+
+/// The error is the reason for a 403.
+pub type Verdict = std::result::Result<(), String>;
+
 /// Fills in the status of a question.
-pub type Answerer = fn(&ApiServer, &mut Value) -> Result<()>;
+pub type Answerer = fn(&Context, &mut Value) -> Result<()>;
 
 /// How a node or a pod, with the report of its agent, becomes an object of metrics.
 #[derive(Clone, Copy)]
@@ -116,6 +142,9 @@ impl Rules {
         prepare: |_, _| {},
         admit: |_, _| Ok(()),
         validate: |_, _| {},
+        permit: |_, _, _| Ok(()),
+        prepare_status: |_, _, _, _| {},
+        validate_status: |_, _| {},
         slots: |_| Vec::new(),
         answer: None,
         measure: None,
@@ -200,6 +229,27 @@ impl Kind {
     pub(crate) fn check(&self, object: &Value, rules: impl FnOnce(&Check)) -> Result<()> {
         let name = text(&object["metadata"]["name"]);
         Check::run(object, rules).map_err(|problems| Status::invalid(&self.group, &self.name, name, &problems))
+    }
+
+    /// The step *validate*, for a whole object as a write through `part` would leave it.
+    pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, part: Option<Subresource>) -> Result<()> {
+        self.check(new, |new| {
+            validation::metadata(&new.at("metadata"), old.map(|old| &old["metadata"]), self.rules.name);
+            if let Some(old) = old.filter(|_| part.is_some_and(Subresource::is_status)) {
+                validation::status(&new.at("status"));
+                return (self.rules.validate_status)(&new.at("status"), &old["status"]);
+            }
+            validation::choices(new, &self.schema);
+            part.and_then(Subresource::part).map_or(self.rules.validate, |part| part.validate)(new, old);
+        })
+    }
+
+    pub(crate) fn has_generation(&self) -> bool {
+        !self.rules.generation_counts.is_empty()
+    }
+
+    pub(crate) fn is_next_generation(&self, new: &Value, old: &Value) -> bool {
+        self.rules.generation_counts.iter().any(|part| new.pointer(part) != old.pointer(part))
     }
 
     /// A stored object as this kind shows it.

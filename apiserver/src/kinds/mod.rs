@@ -1,6 +1,7 @@
 //! The kinds. Each is one entry, in a file of its own: names, subresources, columns, defaults and rules.
 //! Types and constant defaults come from the schema table, and everything else from the pipeline.
 
+mod admission;
 mod autoscaler;
 mod config_map;
 mod controller_revision;
@@ -10,6 +11,8 @@ mod deployment;
 mod disruption_budget;
 mod endpoints;
 mod event;
+mod flow_control;
+mod inert;
 mod ingress;
 mod job;
 mod json;
@@ -29,10 +32,12 @@ mod rbac;
 mod registry;
 mod replica_set;
 mod replication_controller;
+mod review;
 mod runtime_class;
 mod secret;
 mod service;
 mod service_account;
+mod signing_request;
 mod stateful_set;
 mod storage;
 mod subresource;
@@ -40,8 +45,9 @@ mod template;
 mod token;
 
 pub(crate) use json::{count, fill, items, remove, spell, text, time};
-pub use kind::{Answerer, Deletion, Kind, Measure, Rules, Selectable};
+pub use kind::{Answerer, Context, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
+pub(crate) use pod_admission::MIRROR_ANNOTATION;
 pub(crate) use priority_class::SYSTEM_CLASSES;
 pub use registry::{Kinds, Registry};
 pub use subresource::Subresource;
@@ -75,6 +81,7 @@ fn builtin() -> Vec<Kind> {
         autoscaler::v1_kind(),
         cron_job::kind(),
         job::kind(),
+        signing_request::kind(),
         lease::kind(),
         endpoints::slice_kind(),
         ingress::class_kind(),
@@ -86,7 +93,11 @@ fn builtin() -> Vec<Kind> {
         runtime_class::kind(),
         token::review_kind(),
     ];
+    kinds.extend(review::kinds());
     kinds.extend(rbac::kinds());
+    kinds.extend(admission::kinds());
+    kinds.extend(inert::kinds());
+    kinds.extend(flow_control::kinds());
     kinds.extend(metrics::kinds());
     kinds
 }

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::json::{fill, items, items_mut, push, text};
-use crate::ApiServer;
+use crate::kinds::Context;
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN_VOLUME: &str = "kube-api-access-";
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// The error says why the pod is refused.
-pub fn admit(server: &ApiServer, pod: &mut Value) -> Result<(), String> {
+pub fn admit(server: &Context, pod: &mut Value) -> Result<(), String> {
     super::priority_class::give_priority(server, &mut pod["spec"])?;
     // The mirror of a static pod only shows what a node already runs.
     if pod["metadata"]["annotations"].get(MIRROR_ANNOTATION).is_some() {
@@ -21,7 +21,7 @@ pub fn admit(server: &ApiServer, pod: &mut Value) -> Result<(), String> {
     take_runtime_class(server, &mut pod["spec"])
 }
 
-fn take_account(server: &ApiServer, namespace: &str, spec: &mut Value) -> Result<(), String> {
+fn take_account(server: &Context, namespace: &str, spec: &mut Value) -> Result<(), String> {
     fill(spec, "serviceAccountName", "default");
     fill(spec, "serviceAccount", "default");
     let account = match text(&spec["serviceAccountName"]) {
@@ -67,7 +67,7 @@ fn mount_token(spec: &mut Value, new_name: &str) {
     }
 }
 
-fn take_runtime_class(server: &ApiServer, spec: &mut Value) -> Result<(), String> {
+fn take_runtime_class(server: &Context, spec: &mut Value) -> Result<(), String> {
     let class = match spec["runtimeClassName"].as_str() {
         Some(name) => server
             .look_up("runtimeclasses.node.k8s.io", "", name)

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skiff_store::{FieldTest, Selection};
 
-use super::{Check, Column, Deletion, Kind, Rules, count, fill, text};
+use super::{Check, Column, Context, Deletion, Kind, Rules, count, fill, text};
 use crate::ApiServer;
 
 /// The classes that every cluster has, above any that a user can make.
@@ -24,7 +24,7 @@ pub fn kind() -> Kind {
             Column::field("PreemptionPolicy", "/preemptionPolicy", ""),
         ],
         rules: Rules {
-            admit,
+            permit,
             validate,
             generation_counts: &["/value"],
             deletion: Deletion { never: &[SYSTEM_CLASSES[0].0, SYSTEM_CLASSES[1].0], ..Deletion::AT_ONCE },
@@ -34,7 +34,7 @@ pub fn kind() -> Kind {
     }
 }
 
-fn admit(server: &ApiServer, class: &mut Value) -> Result<(), String> {
+fn permit(server: &Context, class: &Value, _: Option<&Value>) -> Result<(), String> {
     let is_rival =
         |other: &Value| class["globalDefault"] == true && other["metadata"]["name"] != class["metadata"]["name"];
     default_class(server).filter(is_rival).map_or(Ok(()), |other| {

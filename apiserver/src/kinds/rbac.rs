@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::json::{fill, items, items_mut, text};
 use super::{Check, Column, Kind, Rules};
 use crate::access::rbac::GROUP;
-use crate::validation::path_segment;
+use crate::access::rbac::escalation::check as permit;
+use crate::validation::{label_selector, path_segment};
 
 pub fn kinds() -> [Kind; 4] {
     [
@@ -17,19 +18,18 @@ pub fn kinds() -> [Kind; 4] {
 }
 
 fn role(name: &str, plural: &str) -> Kind {
-    let warnings = |role: &Value| {
-        Vec::from_iter(
-            role.get("aggregationRule").map(|_| "aggregationRule: not supported by skiff: it has no effect".into()),
-        )
-    };
     Kind {
         columns: vec![Column::name(), Column::field("Created At", "/metadata/creationTimestamp", "")],
-        rules: Rules { name: path_segment, validate: validate_role, warnings, put_creates: true, ..Rules::PLAIN },
+        rules: Rules { name: path_segment, validate: validate_role, permit, put_creates: true, ..Rules::PLAIN },
         ..Kind::builtin(GROUP, name, plural)
     }
 }
 
 fn validate_role(role: &Check, _: Option<&Value>) {
+    let aggregation = role.at("aggregationRule");
+    if aggregation.is_set() {
+        aggregation.at("clusterRoleSelectors").required().items().for_each(|selector| label_selector(&selector));
+    }
     for rule in role.at("rules").items() {
         rule.at("verbs").required();
         let paths = rule.at("nonResourceURLs");
@@ -54,7 +54,14 @@ fn binding(name: &str, plural: &str) -> Kind {
             Column::computed("Groups", |binding, _| subjects(binding, "Group")).wide(),
             Column::computed("ServiceAccounts", |binding, _| subjects(binding, "ServiceAccount")).wide(),
         ],
-        rules: Rules { name: path_segment, defaults, validate: validate_binding, put_creates: true, ..Rules::PLAIN },
+        rules: Rules {
+            name: path_segment,
+            defaults,
+            validate: validate_binding,
+            permit,
+            put_creates: true,
+            ..Rules::PLAIN
+        },
         ..Kind::builtin(GROUP, name, plural)
     }
 }

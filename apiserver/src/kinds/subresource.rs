@@ -8,6 +8,7 @@ use super::{Check, Column, Kind, Rules, pod_changes, token};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subresource {
+    Approval,
     Attach,
     Binding,
     EphemeralContainers,
@@ -34,6 +35,7 @@ pub struct Part {
 impl Subresource {
     pub fn name(self) -> &'static str {
         match self {
+            Subresource::Approval => "approval",
             Subresource::Attach => "attach",
             Subresource::Binding => "binding",
             Subresource::EphemeralContainers => "ephemeralcontainers",
@@ -57,10 +59,17 @@ impl Subresource {
             Subresource::Log => &["get"],
             Subresource::Attach | Subresource::Exec | Subresource::PortForward => &["create", "get"],
             Subresource::Proxy => &["create", "delete", "get", "patch", "update"],
-            Subresource::EphemeralContainers | Subresource::Resize | Subresource::Scale | Subresource::Status => {
-                &["get", "patch", "update"]
-            }
+            Subresource::Approval
+            | Subresource::EphemeralContainers
+            | Subresource::Resize
+            | Subresource::Scale
+            | Subresource::Status => &["get", "patch", "update"],
         }
+    }
+
+    /// Whether a write through it reaches the status, and not the spec.
+    pub fn is_status(self) -> bool {
+        matches!(self, Subresource::Approval | Subresource::Status)
     }
 
     /// Whether its requests are passed on to somebody else.

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use skiff_model::after;
 
 use super::json::{count, fill, items, spell, text};
-use super::{Check, Kind, Rules};
-use crate::ApiServer;
+use super::{Check, Context, Kind, Rules};
+use crate::access::User;
 use crate::access::tokens::{self, BINDINGS, ISSUER};
 use crate::status::{Result, Status};
 
@@ -43,7 +43,7 @@ fn validate_request(request: &Check, _: Option<&Value>) {
     request.at("spec").at("expirationSeconds").between(600, 1 << 32);
 }
 
-fn issue(server: &ApiServer, request: &mut Value) -> Result<()> {
+fn issue(server: &Context, request: &mut Value) -> Result<()> {
     let (namespace, name) = (text(&request["metadata"]["namespace"]), text(&request["metadata"]["name"]));
     let (spec, kinds) = (&request["spec"], server.kinds.snapshot());
     let find = |collection, name| {
@@ -76,33 +76,22 @@ fn issue(server: &ApiServer, request: &mut Value) -> Result<()> {
 
     let now = server.clock.now();
     let end = after(now, count(&spec["expirationSeconds"]));
-    let claims = json!({"iss": ISSUER, "sub": tokens::account_name(namespace, name), "aud": spec["audiences"], "jti": server.random.uid(),
+    let claims = json!({"iss": ISSUER, "sub": User::account_name(namespace, name), "aud": spec["audiences"], "jti": server.random.uid(),
         "iat": now.as_second(), "nbf": now.as_second(), "exp": end.as_second(), "kubernetes.io": bound});
     request["status"] =
         json!({"token": server.tokens.sign(&claims).map_err(Status::internal)?, "expirationTimestamp": spell(end)});
     Ok(())
 }
 
-fn review(server: &ApiServer, review: &mut Value) -> Result<()> {
+fn review(server: &Context, review: &mut Value) -> Result<()> {
     let asked: Vec<_> = items(&review["spec"]["audiences"]).iter().map(text).collect();
-    review["status"] = match tokens::verify(
-        server,
-        text(&review["spec"]["token"]),
-        if asked.is_empty() { &[ISSUER] } else { &asked },
-    ) {
-        Err(why) => json!({"user": {}, "error": why}),
-        Ok(tokens::Bearer { mut identity, claims, audiences }) => {
-            let bound = &claims["kubernetes.io"];
-            let facts = [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")].into_iter();
-            let facts =
-                facts.filter_map(|(claim, part)| Some((format!("{claim}-{part}"), bound.get(claim)?[part].clone())));
-            let facts = facts.chain([("credential-id".into(), format!("JTI={}", text(&claims["jti"])).into())]);
-            let extra: Value =
-                facts.map(|(key, fact)| (format!("authentication.kubernetes.io/{key}"), json!([fact]))).collect();
-            identity.groups.push("system:authenticated".into());
-            let user = json!({"username": identity.name, "uid": bound["serviceaccount"]["uid"], "groups": identity.groups, "extra": extra});
-            json!({"authenticated": true, "user": user, "audiences": audiences})
-        }
-    };
+    review["status"] =
+        match tokens::verify(server, text(&review["spec"]["token"]), if asked.is_empty() { &[ISSUER] } else { &asked })
+        {
+            Err(why) => json!({"user": {}, "error": why}),
+            Ok(tokens::Bearer { user, audiences }) => {
+                json!({"authenticated": true, "user": user, "audiences": audiences})
+            }
+        };
     Ok(())
 }

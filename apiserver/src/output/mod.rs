@@ -10,7 +10,7 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use skiff_model::Timestamp;
@@ -58,7 +58,10 @@ impl Format {
     }
 
     pub fn status(self, status: &Status) -> Response {
-        self.respond(status.code(), self.encode_status(status))
+        let mut response = self.respond(status.code(), self.encode_status(status));
+        let wait = status.json()["details"]["retryAfterSeconds"].as_u64();
+        response.headers_mut().extend(wait.map(|seconds| (RETRY_AFTER, seconds.into())));
+        response
     }
 
     pub fn encode_status(self, status: &Status) -> Bytes {

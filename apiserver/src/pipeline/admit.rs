@@ -1,14 +1,18 @@
-//! The steps *authorize* and *admit*: rules that look at other objects than the one being written.
+//! The step *admit*: rules that look at other objects than the one being written.
 
+use axum::response::Response;
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_model::Object;
+use skiff_schema::{Extent, canonicalize};
 use skiff_store::{Key, Selection};
 
-use super::Call;
+use super::{Answer, Call};
 use crate::ApiServer;
-use crate::access::rbac::{self, Action};
-use crate::kinds::text;
+use crate::access::node::restriction;
+use crate::access::{self, Action};
+use crate::kinds::{Answerer, Context, text};
 use crate::status::{Result, Status};
 
 #[derive(Deserialize)]
@@ -33,40 +37,40 @@ impl ApiServer {
 }
 
 impl Call<'_> {
-    pub(super) fn authorize(&self, verb: &str) -> Result<()> {
-        let Some(who) = self.who.as_ref().filter(|who| !rbac::may_do_anything(who)) else { return Ok(()) };
-        let (target, kind) = (&self.target, &self.target.kind);
-        let resource =
-            target.subresource.map_or(kind.plural.clone(), |part| format!("{}/{}", kind.plural, part.name()));
-        // A list of one name is about that object, and a namespace is inside itself.
-        let selection =
-            crate::request::selection(target, &self.query).ok().filter(|_| verb == "list" || verb == "watch");
-        let name = selection.as_ref().and_then(|selection| selection.name()).unwrap_or(target.name());
-        let namespace = if kind.collection == "namespaces" {
-            target.name()
-        } else {
-            target.namespace.as_deref().unwrap_or_default()
-        };
-        let action = Action { verb, group: &kind.group, resource: &resource, namespace, name };
-        if rbac::allows(self.server, who, action) {
-            return Ok(());
-        }
-        Err(Status::forbidden(kind, name, format!("User {:?} cannot {action}", who.name)))
+    /// For a kind whose objects are questions.
+    pub(super) async fn ask(&mut self, body: &[u8], answer: Answerer) -> Result<Response> {
+        let (mut question, _) = self.decode_unstored(body)?;
+        self.permit(Some(&question), None)?;
+        answer(&self.context(), &mut question)?;
+        canonicalize(&mut question, &self.target.body_kind().schema, Extent::Whole).map_err(Status::internal)?;
+        self.answer(StatusCode::CREATED, Answer::Unstored(question)).await
     }
 
-    pub(super) fn admit_grant(&self, object: &Value) -> Result<()> {
-        let kind = &self.target.kind;
-        let Some(who) = self.who.as_ref().filter(|who| kind.group == rbac::GROUP && !rbac::may_do_anything(who)) else {
-            return Ok(());
-        };
-        let outcome = rbac::check_grant(self.server, who, &kind.plural, object);
-        outcome.map_err(|why| Status::forbidden(kind, text(&object["metadata"]["name"]), why))
+    /// The gate has allowed an update or a patch, which turns out to make the object.
+    pub(super) fn authorize_create(&self) -> Result<()> {
+        let (target, kind) = (&self.target, &self.target.kind);
+        let (namespace, name) = (target.namespace.as_deref().unwrap_or_default(), target.name());
+        let action =
+            Action { verb: "create", group: &kind.group, resource: &kind.plural, namespace, name, ..Action::default() };
+        self.user.as_ref().map_or(Ok(()), |user| access::authorize(self.server, user, &action))
     }
 
     pub(super) fn admit_new(&self, object: &mut Value, name: &str) -> Result<()> {
         self.admit_into_namespace(name)?;
-        (self.target.kind.rules.admit)(self.server, object)
+        (self.target.kind.rules.admit)(&self.context(), object)
             .map_err(|why| Status::forbidden(&self.target.kind, name, why))
+    }
+
+    /// Whether this user may make this change. `new` is `None` for a delete.
+    pub(super) fn permit(&self, new: Option<&Value>, old: Option<&Value>) -> Result<()> {
+        let (context, kind) = (self.context(), &self.target.kind);
+        let verdict = restriction::check(&context, &kind.collection, new, old)
+            .and_then(|()| new.map_or(Ok(()), |new| (self.target.body_kind().rules.permit)(&context, new, old)));
+        verdict.map_err(|why| Status::forbidden(kind, new.or(old).map_or("", |it| text(&it["metadata"]["name"])), why))
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { server: self.server, user: self.user.as_deref(), subresource: self.target.subresource }
     }
 
     /// The namespace must exist, and not be being deleted.

@@ -11,7 +11,7 @@ impl Call<'_> {
     pub(super) async fn bind(&mut self, bytes: &[u8]) -> Result<Response> {
         let (binding, dry_run) = self.decode_unstored(bytes)?;
         loop {
-            let old = self.current()?;
+            let old = self.current().await?;
             let (name, pod) = (self.target.name(), &old.object);
             self.require("UID", &binding["metadata"]["uid"], &pod["metadata"]["uid"])?;
             self.require("ResourceVersion", &binding["metadata"]["resourceVersion"], &old.revision.to_string().into())?;

@@ -11,7 +11,7 @@ use skiff_store::Key;
 use super::Call;
 use super::edit::Edit;
 use crate::ApiServer;
-use crate::access::{rbac, standard_roles};
+use crate::access::{flow, rbac, standard_roles};
 use crate::kinds::{SYSTEM_CLASSES, SYSTEM_NAMESPACES};
 use crate::request::{Query, Target};
 use crate::status::{Result, Status};
@@ -28,11 +28,15 @@ const STORAGE_CLASS: Place = (("storage.k8s.io", "storageclasses"), "", "standar
 
 pub async fn bootstrap(server: &ApiServer) -> Result<()> {
     let namespaces = SYSTEM_NAMESPACES.map(|name| apply(server, (("", "namespaces"), "", name), json!({})));
-    let role = |(name, rules)| apply(server, ((rbac::GROUP, "clusterroles"), "", name), json!({"rules": rules}));
+
     let priority = |(name, value)| apply(server, (PRIORITY_CLASSES, "", name), json!({"value": value}));
     let class = storage_class(server)?.map(|class| apply(server, STORAGE_CLASS, class));
-    let roles = standard_roles::all().into_iter().map(role);
-    try_join_all(namespaces.into_iter().chain(roles).chain(SYSTEM_CLASSES.map(priority)).chain(class)).await?;
+    let standard = [(rbac::GROUP, standard_roles::all()), (flow::GROUP, flow::standard::all())].into_iter();
+    let standard = standard
+        .flat_map(|(group, all)| all.into_iter().map(move |(plural, name, it)| (((group, plural), "", name), it)));
+    let standard =
+        standard.filter(|(place, _)| !is_taken_over(server, *place)).map(|(place, it)| apply(server, place, it));
+    try_join_all(namespaces.into_iter().chain(standard).chain(SYSTEM_CLASSES.map(priority)).chain(class)).await?;
 
     let insist = async |(place, object): (Place, Value)| match apply(server, place, object.clone()).await {
         // It cannot be mended in place: the block of addresses has changed, or a user's edit is in the way.
@@ -43,6 +47,13 @@ pub async fn bootstrap(server: &ApiServer) -> Result<()> {
         outcome => outcome,
     };
     try_join_all(own_services(server).into_iter().map(insist)).await.map(drop)
+}
+
+/// Whether the user has set its `autoupdate` annotation to false, so as to keep their own edits.
+fn is_taken_over(server: &ApiServer, ((group, plural), namespace, name): Place) -> bool {
+    let object = server.look_up(&format!("{plural}.{group}"), namespace, name).unwrap_or_default();
+    let keys = ["rbac.authorization.kubernetes.io/autoupdate", "apf.kubernetes.io/autoupdate-spec"];
+    keys.iter().any(|key| object["metadata"]["annotations"][key] == "false")
 }
 
 /// `None` if a class has its name. The user may change that one at will, and may prefer another as the default.

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use http::Method;
+
 use http::header::UPGRADE;
 use serde_json::{Value, json};
 
@@ -14,18 +14,11 @@ use crate::request::body;
 use crate::status::{Result, Status};
 
 impl Call<'_> {
-    pub(super) async fn connect(&self, part: Subresource, request: Request) -> Result<Response> {
-        let verb = match *request.method() {
-            Method::GET | Method::HEAD | Method::OPTIONS => "get",
-            Method::PUT => "update",
-            Method::PATCH => "patch",
-            Method::DELETE => "delete",
-            _ => "create",
-        };
+    pub(super) async fn connect(&self, part: Subresource, verb: &str, request: Request) -> Result<Response> {
         if !part.verbs().contains(&verb) {
             return Err(Status::method_not_allowed());
         }
-        self.authorize(verb)?;
+
         match part {
             Subresource::Proxy => self.proxy(request).await,
             _ => self.call_agent(part, request).await,
@@ -36,7 +29,7 @@ impl Call<'_> {
         if part == Subresource::Log {
             self.validate_log_options()?;
         }
-        let (pod, name) = (self.current()?.object, self.target.name());
+        let (pod, name) = (self.current().await?.object, self.target.name());
         let place = format!("{}/{name}", text(&pod["metadata"]["namespace"]));
         let path = match part {
             Subresource::PortForward => format!("/portForward/{place}"),

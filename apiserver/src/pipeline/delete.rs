@@ -32,17 +32,18 @@ impl Call<'_> {
                 let status = Status::success().about(&self.target.kind, self.target.name());
                 self.format.status(&status.detail("uid", object["metadata"]["uid"].clone()))
             }
-            answer => self.answer(StatusCode::OK, answer),
+            answer => self.answer(StatusCode::OK, answer).await?,
         })
     }
 
     pub(super) async fn delete_collection(&mut self, body: &[u8]) -> Result<Response> {
         let options = &self.delete_options(body)?;
         let page = self.page()?;
-        let (server, target) = (self.server, &self.target);
+        let (server, target, user) = (self.server, &self.target, &self.user);
         let names: Vec<_> = page.objects.iter().map(|object| object.key.name().to_owned()).collect();
         let deletes = stream::iter(names).map(|name| async move {
-            let mut call = Call::new(server, Target { name: Some(name), ..target.clone() });
+            let mut call =
+                Call { user: user.clone(), ..Call::new(server, Target { name: Some(name), ..target.clone() }) };
             match call.delete_one(options).await {
                 Err(status) if !status.is("NotFound") => Err(status),
                 _ => Ok(call.written),
@@ -50,7 +51,7 @@ impl Call<'_> {
         });
         self.written =
             deletes.buffered(AT_ONCE).try_fold(None, |latest, written| async move { Ok(written.max(latest)) }).await?;
-        Ok(self.show_page(page))
+        self.show_page(page).await
     }
 
     fn delete_options(&self, bytes: &[u8]) -> Result<Value> {
@@ -89,7 +90,8 @@ impl Call<'_> {
         }
         let _gate = if kind.collection == "namespaces" { Some(server.namespace_gate.write().await) } else { None };
         loop {
-            let old = self.current()?;
+            let old = self.current().await?;
+            self.permit(None, Some(&old.object))?;
             let new = self.marked(&old, options)?;
             if let Some(answer) = self.swap(Some(&old), new, !items(&options["dryRun"]).is_empty()).await? {
                 return Ok(answer);

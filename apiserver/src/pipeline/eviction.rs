@@ -24,7 +24,7 @@ impl Call<'_> {
         let options = self.check_delete_options(eviction.get("deleteOptions").cloned().unwrap_or(json!({})))?;
         let dry_run = !items(&options["dryRun"]).is_empty();
         loop {
-            let old = self.current()?;
+            let old = self.current().await?;
             let mut new = self.marked(&old, &options)?;
             let pod = Pod::deserialize(&old.object).map_err(Status::internal)?;
             if let Some(budget) = self.budget_to_charge(&pod)?
@@ -93,7 +93,8 @@ impl Call<'_> {
         let name = Some(budget.metadata.name.clone());
         let mut call =
             Call::new(self.server, Target { kind: kind.clone(), name, subresource: None, ..self.target.clone() });
-        let Some(old) = call.current().ok().filter(|old| old.revision.0 == budget.metadata.resource_version.0) else {
+        let Some(old) = call.current().await.ok().filter(|old| old.revision.0 == budget.metadata.resource_version.0)
+        else {
             return Ok(false);
         };
         let mut new: Value = old.object.clone();

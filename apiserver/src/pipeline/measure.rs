@@ -46,7 +46,7 @@ impl Call<'_> {
             return Ok(self.format.unstored_list(kind, json!({}), measured, self.now));
         };
         let object = measured.next().ok_or_else(|| Status::not_found(kind, name))?;
-        Ok(self.answer(StatusCode::OK, Answer::Unstored(object)))
+        self.answer(StatusCode::OK, Answer::Unstored(object)).await
     }
 
     async fn reports(&self, nodes: BTreeSet<String>) -> BTreeMap<String, Value> {

@@ -1,7 +1,7 @@
 //! The one way that every request for an object goes, whatever its kind.
 //!
 //! ```text
-//! authenticate → authorize → decode → default → own → prepare → admit → validate → allocate → store → fan out
+//! (the gate) → decode → default → own → prepare → admit → validate → allocate → store → fan out
 //! ```
 
 mod admit;
@@ -9,6 +9,7 @@ pub mod allocate;
 mod binding;
 mod bootstrap;
 mod connect;
+mod convert;
 mod delete;
 mod edit;
 mod eviction;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 pub use bootstrap::bootstrap;
 use bytes::Bytes;
 pub use edit::PATCH_TYPES;
@@ -33,14 +34,16 @@ use http::header::WARNING;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde_json::Value;
 use skiff_model::Timestamp;
-use skiff_pki::Identity;
+
 use skiff_store::{Object, Revision};
 
 use crate::ApiServer;
+use crate::access::User;
+use crate::access::audit::Annotations;
 use crate::catalogue::discovery;
 use crate::kinds::Subresource;
 use crate::output::Format;
-use crate::request::{Query, Route, Target, body};
+use crate::request::{Address, Query, Route, Target, body};
 use crate::status::{Result, Status};
 
 /// More would not fit in the headers that clients accept.
@@ -50,13 +53,14 @@ const MOST_WARNINGS: usize = 32;
 struct Call<'a> {
     server: &'a ApiServer,
     /// `None` for the server itself.
-    who: Option<Identity>,
+    user: Option<Arc<User>>,
     target: Target,
     query: Query,
     headers: HeaderMap,
     format: Format,
     now: Timestamp,
     warnings: Vec<String>,
+    annotations: Annotations,
     /// The revision of the last change that this call made.
     written: Option<Revision>,
 }
@@ -71,24 +75,30 @@ enum Answer {
 pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     let kinds = server.kinds.snapshot();
-    let target = match Route::parse(head.uri.path(), &kinds)? {
+    let address = Address::parse(head.uri.path()).ok_or_else(Status::no_such_path)?;
+    let target = match Route::of(head.uri.path(), &address, &kinds)? {
         Route::Objects(target) => target,
         _ if head.method != Method::GET => return Err(Status::method_not_allowed()),
         route => return discovery::answer(&route, &kinds, &head.headers),
     };
     let query = Query::parse(head.uri.query())?;
-    let who = head.extensions.remove();
+    let (verb, user) = (address.verb(&head.method, &query), head.extensions.remove());
     if let Some(part) = target.subresource.filter(|part| part.is_connection()) {
-        return Call { who, query, ..Call::new(&server, target) }.connect(part, Request::from_parts(head, body)).await;
+        return Call { user, query, ..Call::new(&server, target) }
+            .connect(part, verb, Request::from_parts(head, body))
+            .await;
     }
     let format = Format::negotiate(&head.headers, &query, target.body_kind())?;
-    let mut call = Call { who, query, headers: head.headers, format, ..Call::new(&server, target) };
-    let mut response = call.dispatch(&head.method, body).await.unwrap_or_else(|status| format.status(&status));
+    let mut call = Call { user, query, headers: head.headers, format, ..Call::new(&server, target) };
+    let mut response = call.dispatch(verb, body).await.unwrap_or_else(|status| format.status(&status));
     if call.written.is_some() {
         bootstrap::restore(&server, &call.target).await;
     }
     call.add_headers(&head.method, response.headers_mut());
-    Ok(response.into_response())
+    if server.audit.is_some() {
+        response.extensions_mut().insert(call.annotations);
+    }
+    Ok(response)
 }
 
 impl Call<'_> {
@@ -96,60 +106,47 @@ impl Call<'_> {
         let (query, headers, format) = Default::default();
         Call {
             server,
-            who: None,
+            user: None,
             target,
             query,
             headers,
             format,
             now: server.clock.now(),
             warnings: Vec::new(),
+            annotations: Annotations::default(),
             written: None,
         }
     }
 
-    async fn dispatch(&mut self, method: &Method, body: Body) -> Result<Response> {
-        let Target { kind, namespace, name, subresource } = &self.target;
-        let verb = match (method, name.is_some()) {
-            (&Method::GET, _) if subresource.is_none() && self.query.flag("watch") == Some(true) => "watch",
-            (&Method::GET, true) => "get",
-            (&Method::GET, false) => "list",
-            _ if kind.namespaced && namespace.is_none() => return Err(Status::method_not_allowed()),
-            (&Method::POST, _) if name.is_some() == subresource.is_some() => "create",
-            (&Method::PUT, true) => "update",
-            (&Method::PATCH, true) => "patch",
-            (&Method::DELETE, true) => "delete",
-            (&Method::DELETE, false) => "deletecollection",
-            _ => return Err(Status::method_not_allowed()),
+    async fn dispatch(&mut self, verb: &str, body: Body) -> Result<Response> {
+        let Target { ref kind, ref namespace, ref name, subresource } = self.target;
+        let is_read = matches!(verb, "get" | "list" | "watch");
+        let fits_path = match verb {
+            _ if kind.namespaced && namespace.is_none() => is_read,
+            "create" => name.is_some() == subresource.is_some(),
+            "update" | "patch" => name.is_some(),
+            _ => true,
         };
-        if !subresource.map_or(kind.verbs, Subresource::verbs).contains(&verb) {
+        if !fits_path || !subresource.map_or(kind.verbs, Subresource::verbs).contains(&verb) {
             return Err(Status::method_not_allowed());
         }
-        self.authorize(verb)?;
-        let subresource = *subresource;
-        let body: Bytes = if *method == Method::GET { Bytes::new() } else { body::read(body).await? };
+        let body: Bytes = if is_read { Bytes::new() } else { body::read(body).await? };
         match (verb, subresource) {
             _ if let Some(measure) = self.target.kind.rules.measure => self.measure(measure).await,
             (_, Some(Subresource::Binding)) => self.bind(&body).await,
             (_, Some(Subresource::Eviction)) => self.evict(&body).await,
-            ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer),
-            ("get", _) => self.get(),
-            ("list", _) => self.list(),
+            ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer).await,
+            ("get", _) => self.get().await,
+            ("list", _) => self.list().await,
             ("watch", _) => self.watch(),
             ("delete", _) => self.delete(&body).await,
             ("deletecollection", _) => self.delete_collection(&body).await,
             _ => {
                 let (edit, duplicates) = self.decode_edit(verb, &body)?;
                 let (code, answer) = self.write(edit, duplicates).await?;
-                Ok(self.answer(code, answer))
+                self.answer(code, answer).await
             }
         }
-    }
-
-    /// For a kind whose objects are questions.
-    fn ask(&mut self, body: &[u8], answer: crate::kinds::Answerer) -> Result<Response> {
-        let (mut question, _) = self.decode_unstored(body)?;
-        answer(self.server, &mut question)?;
-        Ok(self.answer(StatusCode::CREATED, Answer::Unstored(question)))
     }
 
     /// The target as it is stored.
@@ -158,16 +155,16 @@ impl Call<'_> {
         self.server.store.get(&self.target.key(name)).ok_or_else(|| Status::not_found(&self.target.kind, name))
     }
 
-    fn answer(&self, code: StatusCode, answer: Answer) -> Response {
+    async fn answer(&self, code: StatusCode, answer: Answer) -> Result<Response> {
         let (kind, shown_as) = (&self.target.kind, self.target.body_kind());
         let body = match (answer, self.target.subresource) {
             (Answer::Stored(object), Some(Subresource::Scale)) => {
-                return self.answer(code, Answer::Unstored(kind.load(&object)));
+                self.format.encode_object(shown_as, self.target.show(self.load(&object).await?), self.now)
             }
             (Answer::Stored(object), _) => self.format.encode_stored(kind, &object, self.now),
             (Answer::Unstored(object), _) => self.format.encode_object(shown_as, self.target.show(object), self.now),
         };
-        self.format.respond(code, body)
+        Ok(self.format.respond(code, body))
     }
 
     /// `Skiff-Revision` tells a control loop how far its caches must come before they show this write.

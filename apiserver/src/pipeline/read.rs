@@ -12,13 +12,13 @@ use crate::request::selection;
 use crate::status::{Result, Status};
 
 impl Call<'_> {
-    pub(super) fn get(&self) -> Result<Response> {
+    pub(super) async fn get(&self) -> Result<Response> {
         self.asked_revision()?;
-        Ok(self.answer(StatusCode::OK, Answer::Stored(self.stored()?)))
+        self.answer(StatusCode::OK, Answer::Stored(self.stored()?)).await
     }
 
-    pub(super) fn list(&self) -> Result<Response> {
-        Ok(self.show_page(self.page()?))
+    pub(super) async fn list(&self) -> Result<Response> {
+        self.show_page(self.page()?).await
     }
 
     pub(super) fn page(&self) -> Result<Page> {
@@ -56,7 +56,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn show_page(&self, page: Page) -> Response {
+    pub(super) async fn show_page(&self, page: Page) -> Result<Response> {
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
         if let Some(next) = page.next {
             metadata["continue"] = write_token(&next).into();
@@ -64,7 +64,7 @@ impl Call<'_> {
                 metadata["remainingItemCount"] = remaining.into();
             }
         }
-        self.format.list(&self.target.kind, metadata, page.objects, self.now)
+        Ok(self.format.list(&self.target.kind, metadata, page.objects, self.now))
     }
 
     /// The revision that the answer must not be older than. `0` means any.

@@ -17,7 +17,7 @@ impl Target {
     /// The top-level field that a write here leaves as it is.
     pub(super) fn out_of_reach(&self) -> Option<&'static str> {
         match self.subresource {
-            Some(Subresource::Status) => Some("spec"),
+            Some(part) if part.is_status() => Some("spec"),
             _ => self.kind.subresources.contains(&Subresource::Status).then_some("status"),
         }
     }

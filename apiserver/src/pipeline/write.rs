@@ -10,7 +10,7 @@ use super::{Answer, Call, delete};
 use crate::kinds::{Subresource, remove, spell, text};
 use crate::request::body::LARGEST;
 use crate::status::{Result, Status};
-use crate::validation::{self, Check};
+use crate::validation::Check;
 
 /// Only the server sets these. On an update they stay as they were, whatever the client sent.
 const SYSTEM_METADATA: [&str; 5] =
@@ -36,7 +36,7 @@ impl Call<'_> {
             self.warnings.clear();
             match self.stored() {
                 Ok(stored) => {
-                    let old = kind.load(&stored);
+                    let old = self.load(&stored).await?;
                     let new = self.edited(edit.clone(), &duplicates, Some(&old), &options)?;
                     let old = Current { revision: stored.revision, object: old };
                     if let Some(answer) = self.update(old, new, matches!(edit, Edit::Replace(_)), &options).await? {
@@ -44,7 +44,7 @@ impl Call<'_> {
                     }
                 }
                 Err(_) if may_create && self.target.subresource.is_none() => {
-                    self.authorize("create")?;
+                    self.authorize_create()?;
                     let mut new = self.edited(edit.clone(), &duplicates, None, &options)?;
                     take_metadata(&mut new, "resourceVersion");
                     if let Some(uid) = take_metadata(&mut new, "uid") {
@@ -69,7 +69,7 @@ impl Call<'_> {
         let metadata = &mut new["metadata"];
         metadata["uid"] = self.server.random.uid().into();
         metadata["creationTimestamp"] = spell(self.now).into();
-        if !kind.rules.generation_counts.is_empty() {
+        if kind.has_generation() {
             metadata["generation"] = 1.into();
         }
         if let (None, Some(prefix)) = (metadata.get("name"), metadata["generateName"].as_str()) {
@@ -133,9 +133,11 @@ impl Call<'_> {
                 None => drop(take_metadata(&mut new, name)),
             }
         }
-        if !matches!(self.target.subresource, Some(Subresource::Status | Subresource::Finalize)) {
+        if let Some(part) = self.target.subresource.filter(|part| part.is_status()) {
+            (kind.rules.prepare_status)(&mut new, &old.object, part, self.now);
+        } else if self.target.subresource != Some(Subresource::Finalize) {
             (kind.rules.prepare)(&mut new, Some(&old.object));
-            if kind.rules.generation_counts.iter().any(|part| new.pointer(part) != old.object.pointer(part)) {
+            if kind.is_next_generation(&new, &old.object) {
                 next_generation(&mut new);
             }
         }
@@ -145,19 +147,8 @@ impl Call<'_> {
 
     fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<()> {
         let kind = &self.target.kind;
-        let is_status = self.target.subresource == Some(Subresource::Status);
-        self.checked(new, |new| {
-            validation::metadata(&new.at("metadata"), old.map(|old| &old["metadata"]), kind.rules.name);
-            if is_status {
-                validation::status(&new.at("status"));
-            } else {
-                validation::choices(new, &kind.schema);
-                self.target.subresource.and_then(Subresource::part).map_or(kind.rules.validate, |part| part.validate)(
-                    new, old,
-                );
-            }
-        })?;
-        self.admit_grant(new)?;
+        kind.validate(new, old, self.target.subresource)?;
+        self.permit(Some(new), old)?;
         if self.target.subresource.is_none() && old.is_none_or(|old| old["spec"] != new["spec"]) {
             self.warnings.extend((kind.rules.warnings)(new));
         }
@@ -210,7 +201,7 @@ impl Call<'_> {
         if dry_run {
             return Ok(Some(Answer::Unstored(new)));
         }
-        let json = self.target.kind.to_stored(new);
+        let json = self.stored_form(new).await?;
         if json.len() > LARGEST {
             return Err(Status::too_large(format!(
                 "the object would take {} bytes, and the limit is {LARGEST}",
@@ -228,9 +219,9 @@ impl Call<'_> {
     }
 
     /// Reads the target for a change that the server makes itself.
-    pub(super) fn current(&self) -> Result<Current> {
+    pub(super) async fn current(&self) -> Result<Current> {
         let stored = self.stored()?;
-        let mut object = self.target.kind.load(&stored);
+        let mut object = self.load(&stored).await?;
         take_metadata(&mut object, "resourceVersion");
         Ok(Current { revision: stored.revision, object })
     }

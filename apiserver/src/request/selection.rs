@@ -15,6 +15,12 @@ pub fn selection(target: &Target, query: &Query) -> Result<Selection> {
     Ok(Selection { collection: target.kind.collection.clone(), namespace: target.namespace.clone(), labels, fields })
 }
 
+/// The name to which the field selector confines a list or a watch, if it does.
+pub fn selected_name(query: &Query) -> Option<String> {
+    let mut values = clauses(query.text("fieldSelector")?).filter_map(|clause| clause.strip_prefix("metadata.name="));
+    values.next().map(|value| unescape(value.strip_prefix('=').unwrap_or(value)))
+}
+
 /// Splits at the commas that no backslash protects.
 fn clauses(selector: &str) -> impl Iterator<Item = &str> {
     let mut escaped = false;

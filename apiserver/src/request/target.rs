@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use skiff_store::Key;
 
+use super::Address;
 use crate::kinds::{Kind, Kinds, Subresource};
 use crate::status::{Result, Status};
 
@@ -33,42 +34,22 @@ pub struct Target {
 }
 
 impl<'a> Route<'a> {
-    pub fn parse(path: &'a str, kinds: &Kinds) -> Result<Route<'a>> {
-        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-        let (group, version, rest) = match segments[..] {
-            ["api"] => return Ok(Route::CoreVersions),
-            ["apis"] => return Ok(Route::Groups),
-            ["apis", group] => return Ok(Route::Group(group)),
-            ["api", version, ref rest @ ..] => ("", version, rest),
-            ["apis", group, version, ref rest @ ..] => (group, version, rest),
-            _ => return Err(Status::no_such_path()),
+    pub fn of(path: &str, address: &Address<'a>, kinds: &Kinds) -> Result<Route<'a>> {
+        let Address { group, version, plural, .. } = *address;
+        let kind = match (group, version, plural) {
+            ("", "", _) if path.contains("apis") => return Ok(Route::Groups),
+            ("", "", _) => return Ok(Route::CoreVersions),
+            (_, "", _) => return Ok(Route::Group(group)),
+            (_, _, "") => return Ok(Route::Resources { group, version }),
+            _ => kinds.find(group, version, plural).ok_or_else(Status::no_such_path)?,
         };
-        let find = |plural| kinds.find(group, version, plural);
-        let (namespace, kind, rest) = match rest {
-            [] => return Ok(Route::Resources { group, version }),
-            // Not every path under `namespaces/NAME` is in a namespace: `status` is a part of one.
-            ["namespaces", namespace, plural, rest @ ..] if let Some(kind) = find(plural) => {
-                (Some(*namespace), kind, rest)
-            }
-            [plural, rest @ ..] => (None, find(plural).ok_or_else(Status::no_such_path)?, rest),
-        };
-        let subresource = |name| kind.subresources.iter().copied().find(|known| known.name() == name);
-        let (name, subresource) = match *rest {
-            [] if namespace.is_none() => (None, None),
-            _ if namespace.is_some() != kind.namespaced => return Err(Status::no_such_path()),
-            [] => (None, None),
-            [name] => (Some(name), None),
-            [name, "proxy", ..] if let Some(proxy) = subresource("proxy") => (Some(name), Some(proxy)),
-            [name, part] if let Some(part) = subresource(part) => (Some(name), Some(part)),
-            _ => return Err(Status::no_such_path()),
-        };
-        let decode = |segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned();
-        Ok(Route::Objects(Target {
-            kind: kind.clone(),
-            namespace: namespace.map(decode),
-            name: name.map(decode),
-            subresource,
-        }))
+        let [namespace, name] = [&address.namespace, &address.name].map(|it| (!it.is_empty()).then(|| it.to_string()));
+        let subresource = kind.subresources.iter().copied().find(|known| known.name() == address.subresource);
+        let is_in_scope = namespace.is_some() == kind.namespaced || (namespace.is_none() && name.is_none());
+        let ends_well = subresource.is_some() != address.subresource.is_empty()
+            && (!address.has_tail || subresource == Some(Subresource::Proxy));
+        let target = Target { kind: kind.clone(), namespace, name, subresource };
+        if is_in_scope && ends_well { Ok(Route::Objects(target)) } else { Err(Status::no_such_path()) }
     }
 }
 

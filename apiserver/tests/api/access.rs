@@ -31,7 +31,7 @@ async fn an_account_may_do_only_what_is_bound_to_it() {
     let why = r#"pods is forbidden: User "system:serviceaccount:default:default" cannot list resource "pods" in API group "" in the namespace "default""#;
     assert_eq!(bearer.get(PODS).await.json["message"], why);
 
-    api.create(BINDINGS, binding("ClusterRole", "view")).await;
+    api.create(BINDINGS, binding("ClusterRole", "system:aggregate-to-view")).await;
     assert_eq!(bearer.get(PODS).await.code, 200);
     for path in ["/api/v1/pods", "/api/v1/namespaces/kube-system/pods", "/api/v1/namespaces/default/secrets"] {
         assert_eq!(bearer.get(path).await.code, 403, "{path}");
@@ -59,13 +59,15 @@ async fn a_right_to_patch_one_object_reaches_no_other_and_creates_none() {
 async fn nobody_grants_more_than_they_hold() {
     let api = Api::start().await;
     let bearer = api.with_token(&token(&api, json!({})).await);
-    api.create(BINDINGS, binding("ClusterRole", "admin")).await;
+    for part in ["system:aggregate-to-admin", "system:aggregate-to-view"] {
+        api.create(BINDINGS, binding("ClusterRole", part)).await;
+    }
     let role = |resource| {
         with(named("new"), json!({"rules": [{"verbs": ["get"], "apiGroups": [""], "resources": [resource]}]}))
     };
     assert_eq!((bearer.post(ROLES, role("*")).await.code, bearer.post(ROLES, role("pods")).await.code), (403, 201));
     assert_eq!(bearer.post(BINDINGS, binding("ClusterRole", "cluster-admin")).await.code, 403);
-    assert_eq!(bearer.post(BINDINGS, binding("ClusterRole", "edit")).await.code, 201);
+    assert_eq!(bearer.post(BINDINGS, binding("Role", "new")).await.code, 201);
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,6 +42,12 @@ impl Api {
         Api { service: server.service_for(Identity::admin()), server }
     }
 
+    /// A client of the same server with a certificate for `name`, in `groups`.
+    pub fn as_user(&self, name: &str, groups: &[&str]) -> Api {
+        let identity = Identity { name: name.into(), groups: groups.iter().map(|&group| group.into()).collect() };
+        Api { service: self.server.service_for(identity), server: self.server.clone() }
+    }
+
     /// A client of the same server that has no certificate.
     pub fn with_token(&self, token: &str) -> Api {
         let header: http::HeaderValue = format!("Bearer {token}").parse().unwrap();
@@ -100,7 +106,7 @@ impl Api {
         Events { chunks: response.into_body().into_data_stream(), read: VecDeque::new() }
     }
 
-    async fn open(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Body) -> Response<Body> {
+    pub async fn open(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Body) -> Response<Body> {
         let request = Request::builder().method(method).uri(path).header("user-agent", "tester/1.0");
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         self.service.clone().oneshot(request.body(body).unwrap()).await.unwrap()

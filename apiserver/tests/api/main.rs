@@ -1,12 +1,16 @@
 //! The API as a client sees it, called without a socket.
 
 mod access;
+mod admission;
 mod bad_input;
 mod catalogue;
 mod client;
+mod custom;
 mod deletion;
 mod disruption;
+mod flow_control;
 mod formats;
+mod identities;
 mod pods;
 mod reads;
 mod scheduling;

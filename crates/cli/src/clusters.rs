@@ -4,8 +4,9 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{Subcommand, ValueEnum};
+use skiff_apiserver::AuditPolicy;
 use skiff_lab::{Name, UpOptions};
 
 use crate::tell;
@@ -48,6 +49,10 @@ impl Command {
     pub fn run(self, name: &Name) -> Result<()> {
         match self {
             Self::Up(options) => {
+                if let Some(policy) = options.audit_policy.as_ref().filter(|policy| !policy.is_empty()) {
+                    AuditPolicy::parse(policy.as_bytes())
+                        .map_err(|why| anyhow!("cannot use the audit policy: {why}"))?;
+                }
                 let started = Instant::now();
                 skiff_lab::up(name, &options, &mut |step| {
                     tell(format!("✓ {:5.2}s  {step}", started.elapsed().as_secs_f64()))

@@ -49,6 +49,9 @@ pub struct UpOptions {
     /// Evict pods while the machine has fewer process IDs left than this [default: 500]
     #[arg(long, value_name = "COUNT", value_parser = amount)]
     pub min_free_pids: Option<Quantity>,
+    /// Record requests in logs/audit.log, as this audit.k8s.io/v1 Policy says. An empty file ends that
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
+    pub audit_policy: Option<String>,
 }
 
 fn amount(text: &str) -> Result<Quantity, &'static str> {
@@ -84,6 +87,9 @@ pub struct Settings {
     /// The agents' `--min-free-` options that were given, by the rest of their names.
     #[serde(default)]
     pub min_free: BTreeMap<String, Quantity>,
+    /// As the user wrote it. Empty if nothing is recorded.
+    #[serde(default)]
+    pub audit_policy: String,
     /// The API server's port on the host's loopback, once chosen.
     pub port: u16,
     /// Chosen once, unless the nodes are simulated.
@@ -102,6 +108,7 @@ impl Settings {
             local_registries: BTreeSet::new(),
             mirrors: BTreeMap::new(),
             min_free: BTreeMap::new(),
+            audit_policy: String::new(),
             port: 0,
             subnets: None,
             kubeconfigs: BTreeSet::new(),
@@ -113,6 +120,7 @@ impl Settings {
     fn adding(mut self, options: &UpOptions) -> Self {
         self.local_registries.extend(&options.local_registry);
         self.mirrors.extend(options.registry_mirror.iter().map(|it| (it.registry.clone(), it.url.clone())));
+        self.audit_policy = options.audit_policy.clone().unwrap_or(self.audit_policy);
         self.mirrors.retain(|_, url| !url.is_empty());
         let least =
             [("memory", options.min_free_memory), ("disk", options.min_free_disk), ("pids", options.min_free_pids)];

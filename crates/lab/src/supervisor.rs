@@ -72,7 +72,7 @@ impl Supervisor {
 
         let balancers =
             hub.as_ref().map(|_| format!("--load-balancer-addresses={}", self.settings.subnets().load_balancers()));
-        let for_controllers: Vec<_> = ["--root-ca", "pki/ca.crt"].into_iter().chain(balancers.as_deref()).collect();
+        let for_controllers: Vec<_> = ["--pki-dir", "pki"].into_iter().chain(balancers.as_deref()).collect();
         let mut duties: Vec<LocalBoxFuture<Infallible>> = vec![self.apiserver(&listeners).boxed_local()];
         if let Some(hub) = &hub {
             let mut survivors = processes::find(&self.id, User::current().uid)?;
@@ -102,6 +102,9 @@ impl Supervisor {
             command.args(
                 self.settings.has_real_nodes().then(|| format!("--advertise={}", self.settings.server_for_nodes())),
             );
+            if !self.settings.audit_policy.is_empty() {
+                command.args(["--audit-policy", "audit-policy.yaml", "--audit-log", "logs/audit.log"]);
+            }
             command.fd_mappings(listeners.iter().zip(3..).map(inherit).collect::<Result<_>>()?)?;
             Ok(command.env("LISTEN_FDS", listeners.len().to_string()).env_remove("LISTEN_PID").spawn()?)
         })

@@ -17,7 +17,7 @@ const LIFETIME: Duration = DAY.saturating_mul(3650);
 
 pub struct Authority {
     certificate: String,
-    issuer: Issuer<'static, KeyPair>,
+    pub(crate) issuer: Issuer<'static, KeyPair>,
 }
 
 impl Authority {
@@ -26,6 +26,10 @@ impl Authority {
         if !folder.join("ca.crt").exists() {
             self_signed()?.save(folder, "ca")?;
         }
+        Self::load(folder)
+    }
+
+    pub fn load(folder: &Path) -> Result<Self, Error> {
         let Credentials { certificate, key } = Credentials::load(folder, "ca")?;
         let key = KeyPair::from_pem(&key).map_err(Error::reading(folder.join("ca.key")))?;
         let issuer = Issuer::from_ca_cert_pem(&certificate, key).map_err(Error::reading(folder.join("ca.crt")))?;

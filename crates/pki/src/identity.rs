@@ -1,6 +1,6 @@
 //! The user and groups that a client certificate names.
 
-use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
+use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate, X509Name};
 
 /// A certificate's common name is the user, and its organizations are the groups.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,10 +13,13 @@ impl Identity {
     /// Reads a certificate without verifying it. `None` if it is malformed or names nobody.
     pub fn from_certificate(der: &[u8]) -> Option<Self> {
         let (_, certificate) = X509Certificate::from_der(der).ok()?;
-        let subject = certificate.subject();
+        Some(Self::of_subject(certificate.subject())).filter(|identity| !identity.name.is_empty())
+    }
+
+    pub(crate) fn of_subject(subject: &X509Name) -> Self {
         let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(str::to_owned);
-        let name = subject.iter_common_name().next().and_then(text).filter(|name| !name.is_empty())?;
-        Some(Self { name, groups: subject.iter_organization().filter_map(text).collect() })
+        let name = subject.iter_common_name().next().and_then(text).unwrap_or_default();
+        Self { name, groups: subject.iter_organization().filter_map(text).collect() }
     }
 
     pub fn admin() -> Self {

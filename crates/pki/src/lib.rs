@@ -2,6 +2,7 @@
 
 mod authority;
 mod identity;
+mod request;
 mod serve;
 mod tls;
 mod tokens;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 pub use authority::{Authority, Credentials};
 pub use identity::Identity;
+pub use request::{SigningRequest, Terms, is_certificate_chain};
 pub use serve::serve;
 pub use tls::{ServerConfig, client_config, crypto, server_config, trusting_client_config};
 pub use tokens::Signer;
@@ -22,6 +24,8 @@ pub enum Error {
     Write { path: PathBuf, source: std::io::Error },
     #[error("cannot issue a certificate")]
     Issue(#[from] rcgen::Error),
+    #[error("cannot encode a certificate")]
+    Encode(#[from] x509_cert::der::Error),
     #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
     #[error("cannot check clients against the certificate authority")]

@@ -20,7 +20,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_STREAMS: u32 = 2000;
 
 /// Accepts connections until dropped. A request from a verified client has its [`Identity`](crate::Identity)
-/// among its extensions; any other has none.
+/// among its extensions; any other has none. Each has the client's `SocketAddr` there.
 pub async fn serve<S, B>(listener: TcpListener, config: ServerConfig, service: S) -> Infallible
 where
     S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
@@ -51,8 +51,10 @@ where
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     socket.set_nodelay(true)?;
+    let peer = socket.peer_addr()?;
     let (stream, identity) = tokio::time::timeout(HANDSHAKE_TIMEOUT, config.accept(socket)).await??;
     let service = service.map_request(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
         if let Some(identity) = &identity {
             request.extensions_mut().insert(identity.clone());
         }

@@ -66,13 +66,56 @@ const ROOTS: &[Root] = &[
     root("io.k8s.api.policy.v1.PodDisruptionBudget", "policy/v1", "namespaces/default/poddisruptionbudgets"),
     root("io.k8s.api.scheduling.v1.PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
     root("io.k8s.api.storage.v1.StorageClass", "storage.k8s.io/v1", "storageclasses"),
+    root("io.k8s.api.authentication.v1.SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews"),
+    root("io.k8s.api.authorization.v1.SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews"),
+    root(
+        "io.k8s.api.authorization.v1.LocalSubjectAccessReview",
+        "authorization.k8s.io/v1",
+        "namespaces/default/localsubjectaccessreviews",
+    ),
+    root("io.k8s.api.authorization.v1.SelfSubjectAccessReview", "authorization.k8s.io/v1", "selfsubjectaccessreviews"),
+    root("io.k8s.api.authorization.v1.SelfSubjectRulesReview", "authorization.k8s.io/v1", "selfsubjectrulesreviews"),
+    root(
+        "io.k8s.api.certificates.v1.CertificateSigningRequest",
+        "certificates.k8s.io/v1",
+        "certificatesigningrequests",
+    ),
+    root("io.k8s.api.flowcontrol.v1.FlowSchema", "flowcontrol.apiserver.k8s.io/v1", "flowschemas"),
+    root(
+        "io.k8s.api.flowcontrol.v1.PriorityLevelConfiguration",
+        "flowcontrol.apiserver.k8s.io/v1",
+        "prioritylevelconfigurations",
+    ),
+    root("io.k8s.api.core.v1.LimitRange", "v1", "namespaces/default/limitranges"),
+    root("io.k8s.api.core.v1.ResourceQuota", "v1", "namespaces/default/resourcequotas"),
+    root("io.k8s.api.networking.v1.IPAddress", "networking.k8s.io/v1", "ipaddresses"),
+    root("io.k8s.api.networking.v1.ServiceCIDR", "networking.k8s.io/v1", "servicecidrs"),
+    root("io.k8s.api.resource.v1.DeviceClass", "resource.k8s.io/v1", "deviceclasses"),
+    root("io.k8s.api.resource.v1.ResourceClaim", "resource.k8s.io/v1", "namespaces/default/resourceclaims"),
+    root(
+        "io.k8s.api.resource.v1.ResourceClaimTemplate",
+        "resource.k8s.io/v1",
+        "namespaces/default/resourceclaimtemplates",
+    ),
+    root("io.k8s.api.resource.v1.ResourceSlice", "resource.k8s.io/v1", "resourceslices"),
+    root("io.k8s.api.storage.v1.CSIDriver", "storage.k8s.io/v1", "csidrivers"),
+    root("io.k8s.api.storage.v1.CSINode", "storage.k8s.io/v1", "csinodes"),
+    root("io.k8s.api.storage.v1.CSIStorageCapacity", "storage.k8s.io/v1", "namespaces/default/csistoragecapacities"),
+    root("io.k8s.api.storage.v1.VolumeAttachment", "storage.k8s.io/v1", "volumeattachments"),
+    root("io.k8s.api.storage.v1.VolumeAttributesClass", "storage.k8s.io/v1", "volumeattributesclasses"),
+    root("io.k8s.kube-aggregator.pkg.apis.apiregistration.v1.APIService", "apiregistration.k8s.io/v1", "apiservices"),
 ];
 
 const AUTOSCALERS: &str = "namespaces/default/horizontalpodautoscalers";
 
-/// Types that are sent or answered, but never created.
+/// Types that cannot be probed: they are never created, or no webhook sees them.
 const OTHERS: &[&str] = &[
+    "io.k8s.api.admissionregistration.v1.MutatingWebhookConfiguration",
+    "io.k8s.api.admissionregistration.v1.ValidatingAdmissionPolicy",
+    "io.k8s.api.admissionregistration.v1.ValidatingAdmissionPolicyBinding",
+    "io.k8s.api.admissionregistration.v1.ValidatingWebhookConfiguration",
     "io.k8s.api.authentication.v1.TokenRequest",
+    "io.k8s.api.core.v1.ComponentStatus",
     "io.k8s.api.autoscaling.v1.Scale",
     "io.k8s.api.policy.v1.Eviction",
     "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions",

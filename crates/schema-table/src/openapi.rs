@@ -1,5 +1,7 @@
 //! The facts that Kubernetes publishes in OpenAPI: types, list topologies, merge keys and enums.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, from_value, json};
 use skiff_schema::Shape;
@@ -10,8 +12,10 @@ use crate::Root;
 /// The rows of the named types, and of all that they contain.
 pub async fn read(client: &kube::Client, roots: &[Root], others: &[&str]) -> Result<Table> {
     let mut schemas = Map::new();
-    for root in roots {
-        let request = http::Request::get(format!("/openapi/v3/{}", root.prefix())).body(Vec::new())?;
+    let prefixes: BTreeSet<_> =
+        roots.iter().map(Root::prefix).chain(["apis/admissionregistration.k8s.io/v1".into()]).collect();
+    for prefix in prefixes {
+        let request = http::Request::get(format!("/openapi/v3/{prefix}")).body(Vec::new())?;
         let mut document: Value = client.request(request).await?;
         schemas.append(document["components"]["schemas"].as_object_mut().context("OpenAPI has no schemas")?);
     }

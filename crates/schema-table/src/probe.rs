@@ -25,7 +25,10 @@ const DEPENDENT: &[&str] = &[
     "Container.imagePullPolicy",
     "DaemonSetUpdateStrategy.rollingUpdate",
     "DeploymentStrategy.rollingUpdate",
+    "DeviceSubRequest.count",
+    "DeviceTaint.timeAdded",
     "EphemeralContainer.imagePullPolicy",
+    "ExactDeviceRequest.count",
     "HPAScalingRules.policies",
     "HorizontalPodAutoscalerSpec.metrics",
     "HorizontalPodAutoscalerSpec.targetCPUUtilizationPercentage",
@@ -83,10 +86,18 @@ async fn probe_all(table: &mut Table, echo: &Echo, roots: &[Root]) -> Result<()>
                     Some(value) if facts.presence == Presence::Always && Some(value) == zero.as_ref() => {}
                     Some(value) => facts.default = Some(value.clone()),
                 }
-                let list = row.shape.starts_with("[]").then(|| "0".to_owned());
+                let step = |(sign, step): (&str, &str)| row.shape.starts_with(sign).then(|| step.to_owned());
+                let list = [("[]", "0"), ("{}", "key")].into_iter().find_map(step);
                 let inner = path.iter().cloned().chain([field.clone()]).chain(list).collect();
                 queue.push_back((innermost(&row.shape).to_owned(), inner));
             }
+        }
+    }
+    // No webhook sees the kinds that configure admission. In them an empty text, and this one number, say nothing.
+    let unseen = table.iter_mut().filter(|(name, _)| name.contains(".admissionregistration."));
+    for (field, row) in unseen.flat_map(|(_, row)| &mut row.fields) {
+        if row.facts.presence == Presence::KeepZero && (row.shape != "int32" || field == "observedGeneration") {
+            row.facts.presence = Presence::OmitZero;
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ type Message = BTreeMap<String, (u32, String)>;
 pub fn add(table: &mut Table, k8s_pb: &Path) -> Result<()> {
     for (name, row) in table {
         let (package, short) = name.trim_start_matches("io.k8s.").rsplit_once('.').context("a type has no package")?;
-        let file = k8s_pb.join("src").join(package.replace('.', "/")).join("mod.rs");
+        let file = k8s_pb.join("src").join(package.replace('.', "/").replace('-', "_")).join("mod.rs");
         let messages = parse(&fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?);
         let in_json: Vec<_> = row.fields.keys().map(|field| fold(field)).collect();
         for (field, row) in &mut row.fields {

@@ -8,6 +8,7 @@ mod history;
 mod key;
 mod list;
 mod memory;
+mod mirror;
 mod object;
 mod on_disk;
 mod selection;
@@ -21,6 +22,7 @@ use backend::{Backend, Swap};
 pub use key::{Key, Revision};
 pub use list::{Page, Position};
 use memory::Memory;
+pub use mirror::{Decoded, Digest, Mirror};
 pub use object::Object;
 pub use selection::{FieldTest, Selection};
 pub use watch::{Bookmarker, Event, EventKind, Notice, Start, Watch};
@@ -74,6 +76,11 @@ impl Store {
 
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.memory.read().get(key).cloned()
+    }
+
+    /// How many objects a collection has, in all namespaces.
+    pub fn count(&self, collection: &str) -> usize {
+        self.memory.read().collections.get(collection).map_or(0, |collection| collection.objects.len())
     }
 
     /// Up to `limit` selected objects in key order, from `position` or else from the start of the present.

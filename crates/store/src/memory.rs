@@ -32,6 +32,8 @@ pub(crate) struct Collection {
     /// By label and by node.
     pub index: BTreeMap<Term, BTreeSet<Key>>,
     pub watchers: Watchers,
+    /// None if it is as it was when the store was opened.
+    pub last_change: Option<Revision>,
 }
 
 impl Memory {
@@ -90,6 +92,7 @@ impl State {
     fn apply(&mut self, Commit { key, revision, value }: Commit) -> Outcome {
         self.revision = revision;
         let collection = self.collection(key.collection());
+        collection.last_change = Some(revision);
         let after = value.map(|draft| Arc::new(draft.into_object(key.clone(), revision)));
         let before = collection.replace(&key, after.clone());
         let change = match (before, after) {

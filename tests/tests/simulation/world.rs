@@ -45,10 +45,15 @@ impl World {
     async fn new(seed: u64) -> Self {
         let (clock, random) = (Clock::starting_at(Timestamp::constant(1_700_000_000, 0)), Random::seeded(seed));
         let server = ApiServer::in_process(Store::volatile(), clock, random.clone()).await.unwrap();
-        let user = Runtime::new("test", client(&server), clock, random.clone());
-        let controllers = skiff_controller_manager::assemble(client(&server), clock, random.clone(), ROOT_CA);
+        let user = Runtime::new("test", client(&server, Identity::admin()), clock, random.clone());
+        let controllers = skiff_controller_manager::assemble(
+            client(&server, Identity::controller_manager()),
+            clock,
+            random.clone(),
+            ROOT_CA,
+        );
         run(&user);
-        run(&skiff_scheduler::assemble(client(&server), clock, random.clone()));
+        run(&skiff_scheduler::assemble(client(&server, Identity::scheduler()), clock, random.clone()));
         Self {
             controllers_task: run(&controllers),
             pods: user.cache(),
@@ -76,7 +81,13 @@ impl World {
             (Simulated::new(self.clock, subnet), Machine::simulated(&format!("node-{number}"), subnet));
         machine.volume_dir = pod_dir.as_ref().map(|pods| pods.with_file_name("volumes"));
         machine.pod_dir = pod_dir;
-        let agent = skiff_agent::run(client(&self.server), self.clock, self.random.clone(), Arc::new(runtime), machine);
+        let agent = skiff_agent::run(
+            client(&self.server, Identity::node(&machine.name)),
+            self.clock,
+            self.random.clone(),
+            Arc::new(runtime),
+            machine,
+        );
         tokio::spawn(async { match agent.await {} })
     }
 
@@ -90,14 +101,14 @@ impl World {
 
     /// Kills the controllers wherever they are, and starts new ones that remember nothing.
     pub fn crash_controllers(&mut self) {
-        self.restart_controllers(client(&self.server));
+        self.restart_controllers(client(&self.server, Identity::controller_manager()));
     }
 
     /// Like a crash, but from now on the controllers get no answer to a third of their requests, all of which are
     /// carried out.
     pub fn lose_answers_to_controllers(&mut self) {
         let random = self.random.clone();
-        let service = self.server.service_for(admin()).into_service();
+        let service = self.server.service_for(Identity::controller_manager()).into_service();
         let lossy = service.map_result(move |answer| match random.u64() % 3 {
             0 => Err(BoxError::from("the answer was lost")),
             _ => Ok(answer?),
@@ -157,12 +168,8 @@ impl World {
     }
 }
 
-fn client(server: &ApiServer) -> Client {
-    Client::new(server.service_for(admin()), "default")
-}
-
-fn admin() -> Identity {
-    Identity { name: "admin".into(), groups: vec!["system:masters".into()] }
+fn client(server: &ApiServer, identity: Identity) -> Client {
+    Client::new(server.service_for(identity), "default")
 }
 
 fn run(runtime: &Runtime) -> JoinHandle<()> {

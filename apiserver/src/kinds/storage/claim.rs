@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use skiff_model::storage::{CLAIM_PROTECTION, CLASS_ANNOTATION, StorageClass};
 
 use super::{block_mode_warning, class_columns, mode_column, modes_cell, protect, status_column, unsupported};
-use crate::ApiServer;
+use crate::kinds::Context;
 use crate::kinds::json::{fill, remove};
 use crate::kinds::{Check, Column, Deletion, Kind, Rules, Subresource};
 use crate::validation::claim_spec;
@@ -53,7 +53,7 @@ fn prepare(claim: &mut Value, old: Option<&Value>) {
     }
 }
 
-fn take_default_class(server: &ApiServer, claim: &mut Value) -> Result<(), String> {
+fn take_default_class(server: &Context, claim: &mut Value) -> Result<(), String> {
     let classes = server.views::<StorageClass>("").map_err(|status| status.to_string())?;
     if let Some(class) = StorageClass::default_among(&classes)
         && claim["metadata"]["annotations"].get(CLASS_ANNOTATION).is_none()

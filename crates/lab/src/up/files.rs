@@ -17,6 +17,9 @@ pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
     let pki = cluster.make_folder("pki")?;
     let authority = Authority::open(&pki).with_context(|| format!("cannot use {}/pki", cluster.path.display()))?;
     control_plane(cluster, settings, &authority)?;
+    if !settings.audit_policy.is_empty() {
+        cluster.write("audit-policy.yaml", settings.audit_policy.as_bytes(), PRIVATE)?;
+    }
     for node in settings.each_node() {
         agent(cluster, settings, &authority, &node)?;
         if settings.has_real_nodes() {

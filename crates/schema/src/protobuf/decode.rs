@@ -21,6 +21,11 @@ pub fn decode(body: &[u8], schema: &Struct) -> Result<Value, Malformed> {
     Ok(Value::Object(object))
 }
 
+/// What the envelope says that it holds.
+pub fn kind_of(body: &[u8]) -> Option<String> {
+    text(Wire::Bytes(body.strip_prefix(MAGIC)?).get(1).ok()??, 2).ok()
+}
+
 /// `within` names the inline message being read, by the tags that lead to it.
 fn fields(mut message: &[u8], schema: &Struct, within: &[u32], into: &mut Map<String, Value>) -> Result<(), Malformed> {
     while let Some((tag, wire)) = next_field(&mut message)? {

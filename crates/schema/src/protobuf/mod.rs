@@ -6,7 +6,7 @@ mod decode;
 mod encode;
 pub(crate) mod wire;
 
-pub use decode::decode;
+pub use decode::{decode, kind_of};
 pub use encode::{encode, encode_list, watch_frame};
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";

@@ -1,0 +1,4 @@
+//! Admission.
+
+#[derive(Default)]
+pub struct Admission;

@@ -1,0 +1,5 @@
+//! admission
+
+pub fn kinds() -> Vec<super::Kind> {
+    Vec::new()
+}

@@ -1,0 +1,5 @@
+//! inert
+
+pub fn kinds() -> Vec<super::Kind> {
+    Vec::new()
+}

@@ -1,0 +1,3 @@
+//! quota
+
+pub fn start(_: &skiff_control::Runtime) {}

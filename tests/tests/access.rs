@@ -1,0 +1,64 @@
+//! What an administrator does to give somebody access, and to see what they did with it.
+
+use serde_json::Value;
+use skiff_tests::Host;
+
+const REQUEST: &str = r#"openssl req -new -newkey rsa:2048 -nodes -keyout ann.key -subj /CN=ann/O=dev/O=ops -out ann.csr
+kubectl create -f - <<END
+apiVersion: certificates.k8s.io/v1
+kind: CertificateSigningRequest
+metadata: {name: ann}
+spec: {request: $(base64 -w0 ann.csr), signerName: kubernetes.io/kube-apiserver-client, usages: [client auth]}
+END"#;
+
+const POLICY: &str = "\u{feff}# Saved on Windows.\r\napiVersion: audit.k8s.io/v1\r\nkind: Policy\r\nomitStages: [RequestReceived]\r\nrules:\r
+- {level: Metadata, users: [admin], resources: [{resources: [secrets]}]}\r
+- {level: RequestResponse, users: [admin], verbs: [create], resources: [{resources: [configmaps]}]}\r\n";
+
+#[test]
+fn an_approved_request_gives_a_certificate_with_all_its_groups_and_aggregated_roles_grow() {
+    let host = Host::with_control_plane();
+    host.run(REQUEST);
+    host.run("kubectl certificate approve ann");
+    host.until("kubectl get csr ann --no-headers | awk '{print $NF}'", "Approved,Issued");
+    host.run(
+        "kubectl get csr ann -o jsonpath={.status.certificate} | base64 -d > ann.crt
+        kubectl config set-credentials ann --client-certificate ann.crt --client-key ann.key",
+    );
+    let groups = host.run("kubectl --user ann auth whoami -o jsonpath={.status.userInfo.groups}");
+    assert_eq!(groups, r#"["dev","ops","system:authenticated"]"#);
+
+    host.fails("kubectl --user ann get pods", r#"User "ann" cannot list resource "pods""#);
+    host.run("kubectl create rolebinding ops --clusterrole edit --group ops");
+    host.until("kubectl --user ann auth can-i list pods", "yes");
+    host.fails("kubectl --user ann auth can-i get podtemplates", "no");
+    host.run(
+        "kubectl create clusterrole more --verb get --resource podtemplates
+        kubectl label clusterrole more rbac.authorization.k8s.io/aggregate-to-view=true",
+    );
+    host.until("kubectl --as ann --as-group ops auth can-i get podtemplates", "yes");
+}
+
+#[test]
+fn the_audit_log_holds_what_the_policy_asks_for_and_no_more() {
+    let host = Host::empty();
+    host.write("bad.yaml", POLICY.replace("Metadata", "Some"));
+    host.fails("skiff up --offline --nodes 0 --audit-policy bad.yaml", "rules[0].level: unknown variant `Some`");
+    host.write("policy.yaml", POLICY);
+    host.run(
+        "skiff up --offline --nodes 0 --audit-policy policy.yaml
+        kubectl create secret generic key --from-literal a=hidden
+        kubectl create configmap plain --from-literal a=shown
+        kubectl get pods,configmaps
+        ! kubectl --as ann get secrets",
+    );
+    let log = host.run("cat $(find . -name audit.log -perm 600)");
+    let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let column = |pointer| Value::from_iter(events.iter().map(|event| event.pointer(pointer).cloned()));
+    assert_eq!(column("/objectRef/name").to_string(), r#"["key","plain",null]"#);
+    assert_eq!(column("/responseStatus/code").to_string(), "[201,201,403]");
+    assert_eq!(column("/impersonatedUser/username").to_string(), r#"[null,null,"ann"]"#);
+    for object in ["/requestObject/data/a", "/responseObject/data/a"] {
+        assert_eq!(column(object).to_string(), r#"[null,"shown",null]"#);
+    }
+}
