@@ -1,5 +1,7 @@
 //! Connections that the API server makes: to agents, and to the pods that it is a proxy for.
 
+mod remote;
+
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -9,11 +11,15 @@ use axum::body::Body;
 use http::header::HOST;
 use http::{HeaderValue, Request, Response};
 use serde_json::Value;
+use skiff_model::endpoints::{Endpoint, EndpointSlice};
+use skiff_model::service::{Service, ServicePort};
+use skiff_store::Selection;
 use skiff_tunnel::Socket;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 
+pub(crate) use self::remote::Remotes;
 use crate::ApiServer;
 use crate::kinds::{items, text};
 use crate::status::{Result, Status};
@@ -76,6 +82,23 @@ impl ApiServer {
         headers.insert(HOST, HeaderValue::try_from(to.address.to_string()).map_err(Status::internal)?);
         let response = skiff_tunnel::forward(request, socket).await;
         response.map_err(|error| unreachable(format!("{:#}", anyhow::Error::from(error))))
+    }
+
+    /// One of the endpoints that `is_fit` and that should get new connections, at random.
+    pub(crate) fn endpoint(
+        &self,
+        Service { metadata, .. }: &Service,
+        port: &ServicePort,
+        is_fit: impl Fn(&Endpoint) -> bool,
+    ) -> Result<SocketAddr> {
+        let (collection, labels) = ("endpointslices.discovery.k8s.io".into(), EndpointSlice::of(&metadata.name));
+        let selection =
+            Selection { collection, namespace: Some(metadata.namespace.clone()), labels, fields: Vec::new() };
+        let stored = self.store.list(&selection, None, None)?.objects;
+        let slices: Vec<_> = stored.iter().filter_map(|slice| serde_json::from_slice(&slice.json).ok()).collect();
+        let targets = EndpointSlice::targets(&slices, port, is_fit);
+        let none = || Status::unavailable(format!("no endpoints available for service {:?}", metadata.name));
+        Ok(targets[(self.random.u64() as usize).checked_rem(targets.len()).ok_or_else(none)?].into())
     }
 
     pub(crate) fn node(&self, name: &str) -> Result<Value> {

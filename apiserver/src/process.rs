@@ -68,7 +68,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     let pki = |name: &str| options.pki_dir.join(name);
     let tls = skiff_pki::server_config(&pki("ca.crt"), &pki("apiserver.crt"), &pki("apiserver.key"))?;
     let agents = skiff_pki::client_config(&pki("ca.crt"), &pki("apiserver-client.crt"), &pki("apiserver-client.key"))?;
-    let dialer = Some(Dialer::new(agents, skiff_pki::trusting_client_config()?));
+    let dialer = Some(Dialer::new(agents, skiff_pki::Trust::Anyone.client_config(None)?));
 
     let store =
         Store::open(&options.data_dir).with_context(|| format!("cannot open {}", options.data_dir.display()))?;

@@ -14,7 +14,7 @@ use skiff_store::{Key, Revision, Store};
 
 use crate::access::{self, audit, flow, rbac};
 use crate::catalogue::{discovery, openapi};
-use crate::dial::Dialer;
+use crate::dial::{Dialer, Remotes};
 use crate::kinds::Registry;
 use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
@@ -40,6 +40,7 @@ pub struct Parts {
     /// Where nodes and pods reach this server.
     pub(crate) advertised: Option<std::net::SocketAddrV4>,
     pub(crate) dialer: Option<Dialer>,
+    pub(crate) remotes: Remotes,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
     pub(crate) namespace_gate: tokio::sync::RwLock<()>,
@@ -81,6 +82,7 @@ impl ApiServer {
             service_addresses: setup.service_addresses,
             advertised: setup.advertised,
             dialer: setup.dialer,
+            remotes: Remotes::default(),
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
         }));

@@ -146,7 +146,7 @@ async fn get(host: &str, port: u16, path: &str, endpoint: &Endpoint) -> anyhow::
     if endpoint.scheme != "HTTPS" {
         return exchange(stream, request).await;
     }
-    let mut tls = skiff_pki::trusting_client_config()?;
+    let mut tls = skiff_pki::Trust::Anyone.client_config(None)?;
     tls.alpn_protocols.clear();
     exchange(
         tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host.to_owned().try_into()?, stream).await?,

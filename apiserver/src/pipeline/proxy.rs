@@ -9,9 +9,8 @@ use axum::response::{IntoResponse, Response};
 use http::header::{ACCEPT_ENCODING, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 use serde_json::Value;
-use skiff_model::endpoints::{Endpoint, EndpointSlice};
+use skiff_model::endpoints::Endpoint;
 use skiff_model::service::{Service, ServicePort};
-use skiff_store::Selection;
 
 use self::links::Links;
 use super::Call;
@@ -57,7 +56,8 @@ impl Call<'_> {
 
     /// Only a pod at its own address will do: whoever writes endpoints must not gain what only this host can reach.
     fn endpoint_of(&self, service: Value, wanted: &Wanted) -> Result<Destination> {
-        let Service { metadata, spec, .. } = serde_json::from_value(service).map_err(Status::internal)?;
+        let service: Service = serde_json::from_value(service).map_err(Status::internal)?;
+        let Service { metadata, spec, .. } = &service;
         let is_meant = |port: &&ServicePort| {
             wanted.port.unwrap_or_default() == port.name || wanted.port == Some(&port.port.to_string())
         };
@@ -74,11 +74,6 @@ impl Call<'_> {
             ))
         })?;
 
-        let (collection, labels) = ("endpointslices.discovery.k8s.io".into(), EndpointSlice::of(wanted.name));
-        let selection =
-            Selection { collection, namespace: Some(metadata.namespace.clone()), labels, fields: Vec::new() };
-        let stored = self.server.store.list(&selection, None, None)?.objects;
-        let slices: Vec<_> = stored.iter().filter_map(|slice| serde_json::from_slice(&slice.json).ok()).collect();
         let is_pod = |endpoint: &Endpoint| {
             let pod = endpoint
                 .target_ref
@@ -86,11 +81,7 @@ impl Call<'_> {
                 .and_then(|pod| self.server.look_up("pods", &metadata.namespace, &pod.name));
             pod.is_some_and(|pod| endpoint.addresses.first().is_some_and(|address| pod["status"]["podIP"] == *address))
         };
-        let targets = EndpointSlice::targets(&slices, port, is_pod);
-        let turn = (self.server.random.u64() as usize).checked_rem(targets.len());
-        let turn =
-            turn.ok_or_else(|| Status::unavailable(format!("no endpoints available for service {:?}", wanted.name)))?;
-        Ok(Destination { address: targets[turn].into(), peer: wanted.peer })
+        Ok(Destination { address: self.server.endpoint(&service, port, is_pod)?, peer: wanted.peer })
     }
 
     fn port_of_pod(&self, pod: &Value, wanted: &Wanted) -> Result<Destination> {

@@ -93,7 +93,7 @@ fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error
 }
 
 /// A certificate and its private key, both as PEM.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Credentials {
     pub certificate: String,
     pub key: String,

@@ -6,6 +6,7 @@ mod request;
 mod serve;
 mod tls;
 mod tokens;
+mod trust;
 
 use std::path::PathBuf;
 
@@ -13,8 +14,9 @@ pub use authority::{Authority, Credentials};
 pub use identity::Identity;
 pub use request::{SigningRequest, Terms, is_certificate_chain};
 pub use serve::serve;
-pub use tls::{ServerConfig, client_config, crypto, server_config, trusting_client_config};
+pub use tls::{ServerConfig, client_config, crypto, server_config};
 pub use tokens::Signer;
+pub use trust::Trust;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,6 +28,8 @@ pub enum Error {
     Issue(#[from] rcgen::Error),
     #[error("cannot encode a certificate")]
     Encode(#[from] x509_cert::der::Error),
+    #[error("unable to load root certificates: none is valid PEM")]
+    NoAuthority,
     #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
     #[error("cannot check clients against the certificate authority")]
