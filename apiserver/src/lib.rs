@@ -6,6 +6,7 @@
 mod access;
 mod admission;
 mod catalogue;
+pub mod cel;
 mod dial;
 pub mod kinds;
 mod output;

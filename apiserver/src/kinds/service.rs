@@ -27,7 +27,7 @@ pub fn kind() -> Kind {
         ],
         selectable: Selectable::metadata_and(["spec.clusterIP", "spec.type"].map(Selectable::new)),
         rules: Rules {
-            name: dns_1035_label,
+            name: crate::validation::formats::dns_1035_label,
             defaults,
             prepare,
             validate,
@@ -39,15 +39,6 @@ pub fn kind() -> Kind {
         },
         ..Kind::builtin("", "Service", "services")
     }
-}
-
-fn dns_1035_label(name: &str) -> Vec<String> {
-    let mut problems = names::dns_label(name);
-    problems.extend(
-        name.starts_with(|c: char| c.is_ascii_digit())
-            .then(|| "a DNS-1035 label must start with an alphabetic character".into()),
-    );
-    problems
 }
 
 fn has_address(spec: &Value) -> bool {

@@ -2,7 +2,9 @@
 
 mod check;
 mod container;
+pub mod formats;
 mod metadata;
+pub mod pattern;
 mod placement;
 mod pod_spec;
 mod storage;
