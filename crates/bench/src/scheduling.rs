@@ -107,13 +107,18 @@ async fn create_all(api: &Api, path: &str, objects: impl Iterator<Item = Value>)
 /// Opens a watch, and returns a wait for so many bindings. It decodes nothing, to leave the CPUs to the cluster.
 async fn all_bound(api: &Api, namespace: &str, pods: usize) -> Result<impl Future<Output = Result<()>>> {
     let path = format!("{}?watch=true&fieldSelector=spec.nodeName!%3D", Kind::POD.collection_path(namespace));
-    let mut events = api.open(http::Request::get(path).header(ACCEPT, METADATA_ONLY), Bytes::new()).await?.into_body();
+    let open = async move || api.open(http::Request::get(&path).header(ACCEPT, METADATA_ONLY), Bytes::new()).await;
+    let mut events = open().await?.into_body();
     Ok(async move {
         let (mut bound, mut unread) = (0, Vec::new());
         while bound < pods {
             let chunk =
                 tokio::time::timeout(PATIENCE, next_chunk(&mut events)).await.context("no pod is being bound")?;
-            unread.extend(chunk?.context("the watch ended")?);
+            match chunk? {
+                Some(chunk) => unread.extend(chunk),
+                // Kubernetes ends a watch that falls behind. A new one starts with all the pods that are bound.
+                None => (bound, unread, events) = (0, Vec::new(), open().await?.into_body()),
+            }
             let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
             let lines = unread[..whole].split(|byte| *byte == b'\n');
             bound += lines.filter(|line| line.starts_with(br#"{"type":"ADDED""#)).count();
