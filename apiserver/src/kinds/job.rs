@@ -44,6 +44,9 @@ fn defaults(job: &mut Value) {
         fill(spec, "completions", 1);
     }
     fill(spec, "parallelism", 1);
+    fill(spec, "completionMode", "NonIndexed");
+    fill(spec, "manualSelector", false);
+    fill(spec, "suspend", false);
     fill(spec, "backoffLimit", if spec.get("backoffLimitPerIndex").is_some() { i32::MAX } else { 6 });
     fill(
         spec,

@@ -73,7 +73,7 @@ fn verdict(context: &Context, user: &User, spec: &Value) -> Value {
     let (resource, subresource) =
         resource.split_once('/').filter(|_| subresource.is_empty()).unwrap_or((resource, subresource));
     let action = Action { verb, path, group, version, resource, subresource, namespace, name };
-    match rbac::grant(context, user, &action) {
+    match rbac::grant(context, user, &action).filter(|_| !user.is_master()) {
         Some(binding) => json!({"allowed": true, "reason": format!("RBAC: allowed by {binding}")}),
         None => json!({"allowed": access::allows(context, user, &action)}),
     }
