@@ -10,7 +10,7 @@ use crate::cluster::Answer;
 use crate::sample::text;
 
 pub struct Difference {
-    /// As in `code 400/500`, `fields`, `object` or `table`. skiff's code comes first.
+    /// As in `code 400/500`, `other field`, `object` or `table`. skiff's code comes first.
     pub sort: String,
     /// Where the objects differ, or which fields only one side blames.
     pub places: Vec<String>,
@@ -25,7 +25,11 @@ pub fn differences(case: &Case, mut ours: Answer, mut theirs: Answer) -> Option<
         return Some(Difference { sort: format!("code {}/{}", ours.code, theirs.code), places, detail: messages });
     }
     if ours.code >= 300 {
-        return (!places.is_empty()).then(|| Difference { sort: "fields".into(), places, detail: messages });
+        return (!places.is_empty()).then(|| Difference {
+            sort: sort_of_blame(&ours.body, &theirs.body).into(),
+            places,
+            detail: messages,
+        });
     }
     [&mut ours.body, &mut theirs.body].into_iter().for_each(|body| keep_comparable(body, case));
     let patch = json_patch::diff(&theirs.body, &ours.body);
@@ -45,6 +49,19 @@ fn complaint(status: &Value) -> String {
     let causes: Vec<_> =
         causes.map(|cause| format!("{}: {:.110}", text(&cause["field"]), text(&cause["message"]))).collect();
     if causes.is_empty() { format!("{:.250}", text(&status["message"])) } else { causes.join("; ") }.replace('\n', " ")
+}
+
+/// `more fields` if both blame one field, and one side others too; `near field` if one blames what holds the field
+/// that the other blames, or leaves out an index; and otherwise `other field`.
+fn sort_of_blame(ours: &Value, theirs: &Value) -> &'static str {
+    let (ours, theirs) = (blamed(ours), blamed(theirs));
+    let steps = |field: &str| Vec::from_iter(field.split('.').map(|step| step.split('[').next().map(str::to_owned)));
+    let is_near = |one: &str, other: &str| steps(one).iter().zip(&steps(other)).all(|(one, other)| one == other);
+    match ours.iter().any(|one| theirs.iter().any(|other| is_near(one, other))) {
+        _ if !ours.is_disjoint(&theirs) => "more fields",
+        true => "near field",
+        false => "other field",
+    }
 }
 
 fn blamed(status: &Value) -> BTreeSet<&str> {
