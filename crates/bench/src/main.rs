@@ -1,7 +1,7 @@
 //! Runs the same work against skiff and against any other cluster, in turns, and prints the two side by side.
 
 mod cluster;
-mod creates;
+mod extensions;
 mod network;
 mod pod_start;
 mod pods;
@@ -10,6 +10,7 @@ mod reaction;
 mod report;
 mod round;
 mod scheduling;
+mod writes;
 
 use std::path::PathBuf;
 

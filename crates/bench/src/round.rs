@@ -15,7 +15,8 @@ use crate::pods::Pods;
 use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
 use crate::report::{Row, Samples};
 use crate::scheduling::Rule;
-use crate::{creates, pod_start, reaction, scheduling};
+use crate::writes::Write;
+use crate::{extensions, pod_start, reaction, scheduling, writes};
 
 const NODES: usize = 3;
 const SINGLE_STARTS: usize = 5;
@@ -48,6 +49,8 @@ pub struct Work {
 enum Group {
     /// A control plane's start, memory and rate of creates
     ControlPlane,
+    /// Server-side apply, and custom resources
+    Operators,
     /// Pods placed on 1,000 nodes that are only objects
     Scheduling,
     /// Three nodes' start, and their idle agents
@@ -74,6 +77,9 @@ pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
     if work.has(Group::ControlPlane) {
         control_plane(cluster, work, samples)?;
     }
+    if work.has(Group::Operators) && cluster.is_ours_to_start() {
+        operators(cluster, work, samples)?;
+    }
     if work.has(Group::Scheduling) && cluster.is_ours_to_start() {
         placing(cluster, work, samples)?;
     }
@@ -99,11 +105,43 @@ fn control_plane(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Resul
         }
         let processes = cluster.processes()?;
         let rate = in_namespace(cluster, async |namespace| {
-            creates::measure(cluster, namespace, work.creates, &processes).await
+            writes::measure(
+                cluster,
+                Write::Create,
+                &Kind::POD.collection_path(namespace),
+                writes::pod(),
+                work.creates,
+                &processes,
+            )
+            .await
         })?;
         samples.add(Row::Creates, [rate.per_second]);
         samples.add(Row::CreateCpu, rate.cpu_microseconds);
         Ok(())
+    })
+}
+
+fn operators(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    cluster.with_nodes(0, || {
+        let processes = cluster.processes()?;
+        in_namespace(cluster, async |namespace| {
+            let defined = extensions::define_and_use(&connect(cluster).await?, namespace).await?;
+            samples.add(Row::Definitions, [milliseconds(defined)]);
+            for (rows, write, path, object) in [
+                (
+                    [Row::CustomCreates, Row::CustomCreateCpu],
+                    Write::Create,
+                    extensions::path(0, namespace),
+                    extensions::database(0),
+                ),
+                ([Row::Applies, Row::ApplyCpu], Write::Apply, Kind::POD.collection_path(namespace), writes::pod()),
+            ] {
+                let rate = writes::measure(cluster, write, &path, object, work.creates, &processes).await?;
+                samples.add(rows[0], [rate.per_second]);
+                samples.add(rows[1], rate.cpu_microseconds);
+            }
+            Ok(())
+        })
     })
 }
 

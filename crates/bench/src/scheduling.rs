@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, METADATA_ONLY, next_chunk};
 use skiff_model::Kind;
 
-use crate::creates;
 use crate::process::Process;
 use crate::round::PATIENCE;
+use crate::writes;
 
 pub const NODES: usize = 1000;
 const ZONES: usize = 10;
@@ -81,7 +81,7 @@ pub async fn deploy(api: &Api, namespace: &str, replicas: usize) -> Result<Durat
 }
 
 fn template(rule: Rule) -> Value {
-    let mut pod = creates::pod();
+    let mut pod = writes::pod();
     let selector = json!({"matchLabels": {"tier": "front"}});
     let spec = &mut pod["spec"];
     spec["schedulerName"] = "default-scheduler".into();

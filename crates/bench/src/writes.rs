@@ -1,4 +1,4 @@
-//! Durable pod creates a second, from 32 clients with a connection each.
+//! Durable writes a second, from 32 clients with a connection each.
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -8,42 +8,62 @@ use futures::future::try_join_all;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON};
-use skiff_model::Kind;
 
 use crate::cluster::Cluster;
 use crate::process::{Process, SERVER, total};
 use crate::round::connect;
 
 const CLIENTS: u32 = 32;
-const WARM_UP_PODS: u32 = 4 * CLIENTS;
+const WARM_UP: u32 = 4 * CLIENTS;
 
 pub struct Rate {
     pub per_second: f64,
-    /// Of the API server and its store, for one create.
+    /// Of the API server and its store, for one write.
     pub cpu_microseconds: Option<f64>,
 }
 
-pub async fn measure(cluster: &Cluster, namespace: &str, pods: u32, processes: &[Process]) -> Result<Rate> {
-    let clients = try_join_all((0..CLIENTS).map(|_| connect(cluster))).await?;
-    let path = Kind::POD.collection_path(namespace);
-    create(&clients, &path, "warm", WARM_UP_PODS).await?;
+#[derive(Clone, Copy)]
+pub enum Write {
+    Create,
+    /// Changes an object that the same manager has applied before.
+    Apply,
+}
 
+/// `object` has `@NAME` for its name, and `path` is that of its collection.
+pub async fn measure(
+    cluster: &Cluster,
+    write: Write,
+    path: &str,
+    object: Value,
+    count: u32,
+    processes: &[Process],
+) -> Result<Rate> {
+    let (clients, object) = (try_join_all((0..CLIENTS).map(|_| connect(cluster))).await?, object.to_string());
+    match write {
+        Write::Create => send(&clients, write, path, &object, "warm", WARM_UP).await?,
+        Write::Apply => send(&clients, write, path, &object.replace("4.12.7", "4.12.6"), "", count).await?,
+    }
     let (cpu_before, start) = (total(processes, SERVER, Process::cpu_seconds)?, Instant::now());
-    create(&clients, &path, "pod", pods).await?;
+    send(&clients, write, path, &object, "", count).await?;
     let (elapsed, cpu_after) = (start.elapsed(), total(processes, SERVER, Process::cpu_seconds)?);
     Ok(Rate {
-        per_second: f64::from(pods) / elapsed.as_secs_f64(),
-        cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / f64::from(pods)),
+        per_second: f64::from(count) / elapsed.as_secs_f64(),
+        cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / f64::from(count)),
     })
 }
 
-/// The client shares the CPUs with the server, so it encodes the pod once and decodes no answer.
-async fn create(clients: &[Api], path: &str, prefix: &str, pods: u32) -> Result<()> {
-    let (template, made) = (pod().to_string(), Cell::new(0));
+/// The client shares the CPUs with the server, so it encodes the object once and decodes no answer.
+async fn send(clients: &[Api], write: Write, path: &str, object: &str, prefix: &str, count: u32) -> Result<()> {
+    let sent = Cell::new(0);
     let client = async |api: &Api| {
-        while made.get() < pods {
-            let body = template.replacen("@NAME", &format!("{prefix}-{}", made.replace(made.get() + 1)), 1);
-            api.send(http::Request::post(path).header(CONTENT_TYPE, JSON), body.into()).await?;
+        while sent.get() < count {
+            let name = format!("{prefix}{}", sent.replace(sent.get() + 1));
+            let head = match write {
+                Write::Create => http::Request::post(path).header(CONTENT_TYPE, JSON),
+                Write::Apply => http::Request::patch(format!("{path}/{name}?fieldManager=bench"))
+                    .header(CONTENT_TYPE, "application/apply-patch+yaml"),
+            };
+            api.send(head, object.replacen("@NAME", &name, 1).into()).await?;
         }
         anyhow::Ok(())
     };
