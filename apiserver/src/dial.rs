@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 
-pub(crate) use self::remote::Remotes;
+pub(crate) use self::remote::{Place, Remote, Remotes};
 use crate::ApiServer;
 use crate::kinds::{items, text};
 use crate::status::{Result, Status};

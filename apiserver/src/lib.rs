@@ -5,6 +5,7 @@
 
 mod access;
 mod admission;
+mod aggregation;
 mod catalogue;
 pub mod cel;
 mod dial;

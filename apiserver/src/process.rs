@@ -10,11 +10,13 @@ use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use skiff_model::{Clock, Random};
+use skiff_pki::Authority;
 use skiff_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ApiServer;
 use crate::access::audit;
+use crate::aggregation::FrontProxy;
 use crate::dial::Dialer;
 use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
 
@@ -25,6 +27,7 @@ pub struct Options {
     #[arg(long)]
     data_dir: PathBuf,
     /// The folder with ca.crt, and with apiserver and apiserver-client as .crt and .key. It gains tokens.key
+    /// and front-proxy/
     #[arg(long)]
     pki_dir: PathBuf,
     /// An address to serve on, beside the sockets inherited through LISTEN_FDS
@@ -79,8 +82,17 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
         .zip(options.audit_log.as_ref())
         .map(|(policy, log)| audit_log(policy, log))
         .transpose()?;
-    let setup =
-        Setup { tokens, service_addresses: options.service_addresses, advertised: options.advertise, dialer, audit };
+    std::fs::create_dir_all(pki("front-proxy"))?;
+    let front_proxy =
+        Some(FrontProxy::new(&Authority::open(&pki("front-proxy"))?, std::fs::read_to_string(pki("ca.crt"))?)?);
+    let setup = Setup {
+        tokens,
+        service_addresses: options.service_addresses,
+        advertised: options.advertise,
+        dialer,
+        audit,
+        front_proxy,
+    };
     let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
     let service = server.service();
     for listener in listeners {

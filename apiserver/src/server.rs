@@ -13,6 +13,7 @@ use skiff_pki::{Identity, Signer};
 use skiff_store::{Key, Revision, Store};
 
 use crate::access::{self, audit, flow, rbac};
+use crate::aggregation::{Aggregator, FrontProxy};
 use crate::catalogue::{discovery, openapi};
 use crate::dial::{Dialer, Remotes};
 use crate::kinds::Registry;
@@ -33,6 +34,7 @@ pub struct Parts {
     pub(crate) revision_at_start: Revision,
     pub(crate) tokens: Signer,
     pub admission: crate::admission::Admission,
+    pub(crate) aggregator: Aggregator,
     pub(crate) rbac: rbac::Rbac,
     pub(crate) flows: flow::Flows,
     pub(crate) audit: Option<audit::Log>,
@@ -52,6 +54,7 @@ pub(crate) struct Setup {
     pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
     pub audit: Option<audit::Log>,
+    pub front_proxy: Option<FrontProxy>,
 }
 
 impl ApiServer {
@@ -62,7 +65,14 @@ impl ApiServer {
             store,
             clock,
             random,
-            Setup { tokens, service_addresses: USUAL_SERVICE_ADDRESSES, advertised: None, dialer: None, audit: None },
+            Setup {
+                tokens,
+                service_addresses: USUAL_SERVICE_ADDRESSES,
+                advertised: None,
+                dialer: None,
+                audit: None,
+                front_proxy: None,
+            },
         )
         .await
     }
@@ -76,6 +86,7 @@ impl ApiServer {
             random,
             tokens: setup.tokens,
             admission: Default::default(),
+            aggregator: Aggregator::new(setup.front_proxy),
             rbac: Default::default(),
             flows: Default::default(),
             audit: setup.audit,

@@ -1,5 +1,6 @@
 //! The controllers, one module each. Every one has a `start`, an `observe` and a `compare`.
 
+mod api_service;
 mod autoscaler;
 mod cron_job;
 mod daemon_set;
@@ -77,6 +78,7 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     root_ca::start(&runtime, root_ca);
     role_aggregation::start(&runtime);
     flow_schema::start(&runtime);
+    api_service::start(&runtime);
     quota::start(&runtime);
     event_expiry::start(&runtime);
     endpoints::start(&runtime);

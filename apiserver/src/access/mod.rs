@@ -1,7 +1,7 @@
 //! The gate that every request passes, whatever its path: who the client is, when its turn comes, and what it may do.
 //!
 //! ```text
-//! authenticate → impersonate → flow control → authorize → (the pipeline) → audit
+//! authenticate → impersonate → flow control → authorize → (the pipeline, or another server) → audit
 //! ```
 
 mod action;
@@ -26,9 +26,9 @@ use http_body_util::BodyExt;
 use skiff_pki::Identity;
 pub use user::User;
 
-use crate::ApiServer;
 use crate::request::{Address, Query, selected_name};
 use crate::status::{Result, Status};
+use crate::{ApiServer, aggregation};
 
 /// A request that is let through has its `Arc<User>` among its extensions.
 pub async fn gate(State(server): State<ApiServer>, mut request: Request, next: Next) -> Response {
@@ -53,11 +53,11 @@ pub async fn gate(State(server): State<ApiServer>, mut request: Request, next: N
         let allowed = authorize(&server, &user, &action);
         record.iter_mut().for_each(|record| record.decided(allowed.is_ok()));
         allowed?;
-        request.extensions_mut().insert(user);
+        request.extensions_mut().insert(user.clone());
         if let Some(record) = &mut record {
             request = record.read_request(request).await?;
         }
-        let mut response = next.run(request).await;
+        let mut response = aggregation::route(&server, &user, request, next).await?;
         ticket.label(response.headers_mut());
         // A list is written as the client takes it, and that is most of its cost.
         Ok::<_, Status>(if action.verb == "list" { holding(response, seat) } else { response })

@@ -2,6 +2,7 @@
 //! Types and constant defaults come from the schema table, and everything else from the pipeline.
 
 mod admission;
+mod api_service;
 mod autoscaler;
 mod config_map;
 mod controller_revision;
@@ -92,6 +93,7 @@ fn builtin() -> Vec<Kind> {
         priority_class::kind(),
         runtime_class::kind(),
         token::review_kind(),
+        api_service::kind(),
     ];
     kinds.extend(review::kinds());
     kinds.extend(rbac::kinds());

@@ -46,7 +46,26 @@ pub async fn bootstrap(server: &ApiServer) -> Result<()> {
         }
         outcome => outcome,
     };
-    try_join_all(own_services(server).into_iter().map(insist)).await.map(drop)
+    try_join_all(own_services(server).into_iter().chain(descriptions(server)).map(insist)).await.map(drop)
+}
+
+/// What other programs read to learn how this server is set up.
+fn descriptions(server: &ApiServer) -> Vec<(Place<'static>, Value)> {
+    const TERMS: &str = "extension-apiserver-authentication";
+    let rule = json!({"verbs": ["get", "list", "watch"], "apiGroups": [""], "resources": ["configmaps"], "resourceNames": [TERMS]});
+    let mut objects = vec![
+        (
+            (("networking.k8s.io", "servicecidrs"), "", "kubernetes"),
+            json!({"spec": {"cidrs": [server.service_addresses]}}),
+        ),
+        (
+            ((rbac::GROUP, "roles"), "kube-system", "extension-apiserver-authentication-reader"),
+            json!({"rules": [rule]}),
+        ),
+    ];
+    let terms = server.aggregator.proxy.as_ref().map(|proxy| json!({"data": proxy.terms}));
+    objects.extend(terms.map(|terms| ((("", "configmaps"), "kube-system", TERMS), terms)));
+    objects
 }
 
 /// Whether the user has set its `autoupdate` annotation to false, so as to keep their own edits.
