@@ -26,6 +26,7 @@ pub fn kind() -> Kind {
             // Annotations are copied to the ReplicaSet, so the controller has work to do when they change.
             generation_counts: &["/spec", "/metadata/annotations"],
             confine_status: |new, old| restore(&mut new["metadata"], &old["metadata"], "labels"),
+            validate_status: crate::validation::status::replicas,
             ..Rules::PLAIN
         },
         ..Kind::builtin("apps", "Deployment", "deployments")

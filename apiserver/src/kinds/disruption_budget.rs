@@ -16,7 +16,14 @@ pub fn kind() -> Kind {
             Column::integer("Allowed Disruptions", "/status/disruptionsAllowed"),
             Column::age(),
         ],
-        rules: Rules { validate, generation_counts: &["/spec"], put_needs_version: true, ..Rules::PLAIN },
+        rules: Rules {
+            validate,
+            generation_counts: &["/spec"],
+            put_needs_version: true,
+            validate_status: crate::validation::status::full_conditions,
+            name: crate::validation::path_segment,
+            ..Rules::PLAIN
+        },
         ..Kind::builtin("policy", "PodDisruptionBudget", "poddisruptionbudgets")
     }
 }

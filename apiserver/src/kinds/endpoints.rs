@@ -45,6 +45,7 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
     for port in slice.at("ports").items() {
         port.at("name").follows(names::dns_label);
         port.at("port").between(0, 65535);
+        crate::validation::app_protocol(&port);
         if !names_seen.insert(text(&port.value["name"])) {
             port.at("name").duplicate();
         }
@@ -57,10 +58,11 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
         names_of(&endpoint);
         for address in endpoint.at("addresses").required().items() {
             address.required().follows(if family.text() == "FQDN" { names::dns_subdomain } else { reachable_address });
-            if address
-                .text()
-                .parse::<IpAddr>()
-                .is_ok_and(|address| family.text() != if address.is_ipv4() { "IPv4" } else { "IPv6" })
+            if family.text().starts_with("IP")
+                && address
+                    .text()
+                    .parse::<IpAddr>()
+                    .is_ok_and(|address| family.text() != if address.is_ipv4() { "IPv4" } else { "IPv6" })
             {
                 address.invalid(format!("must be an {} address", family.text()));
             }
@@ -69,8 +71,8 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
 }
 
 fn names_of(endpoint: &Check) {
-    endpoint.at("hostname").follows(names::dns_label);
-    endpoint.at("nodeName").follows(names::dns_subdomain);
+    endpoint.at("hostname").if_set().follows(names::dns_label);
+    endpoint.at("nodeName").if_set().follows(names::dns_subdomain);
 }
 
 pub fn kind() -> Kind {
@@ -100,6 +102,7 @@ fn validate(endpoints: &Check, _: Option<&Value>) {
             }
             port.at("name").follows(names::dns_label);
             port.at("port").between(1, 65535);
+            crate::validation::app_protocol(&port);
         }
     }
 }

@@ -120,6 +120,9 @@ fn validate_strictly(event: &Check, old: Option<&Value>) {
     }
     event.at("eventTime").required();
     event.at("type").required().one_of(&["Normal", "Warning"]);
+    if event.value["deprecatedSource"] != serde_json::json!({}) {
+        event.at("deprecatedSource").invalid("needs to be unset");
+    }
     for name in ["deprecatedCount", "deprecatedFirstTimestamp", "deprecatedLastTimestamp"] {
         if event.at(name).is_set() {
             event.at(name).invalid("needs to be unset");

@@ -19,6 +19,7 @@ pub fn kinds() -> [Kind; 2] {
             validate,
             generation_counts: &["/spec"],
             deletion: Deletion { never: &standard::MANDATORY, ..Deletion::AT_ONCE },
+            validate_status: crate::validation::status::named_conditions,
             ..Rules::PLAIN
         },
         ..Kind::builtin(GROUP, name, plural)
@@ -155,8 +156,12 @@ fn validate_response(response: &Check) {
     queuing.at("queues").between(1, 10_000_000);
     queuing.at("queueLengthLimit").positive();
     queuing.at("handSize").positive();
-    if queuing.at("handSize").count() > queuing.at("queues").count() {
-        queuing.at("handSize").invalid("should not be greater than queues");
+    let (hand, queues) = (queuing.at("handSize").count(), queuing.at("queues").count());
+    // Kubernetes deals a hand from the bits of one hash.
+    if hand > queues || hand as f64 * (queues as f64).log2() > 60.0 {
+        queuing
+            .at("handSize")
+            .invalid("should not be greater than queues, nor take more than 60 bits to deal from them");
     }
 }
 

@@ -58,10 +58,10 @@ fn validate(ingress: &Check, _: Option<&Value>) {
     if !spec.at("defaultBackend").is_set() && !spec.at("rules").is_set() {
         spec.invalid("either `defaultBackend` or `rules` must be specified");
     }
-    spec.at("ingressClassName").follows(names::dns_subdomain);
+    spec.at("ingressClassName").if_set().follows(names::dns_subdomain);
     backend(&spec.at("defaultBackend"));
     for tls in spec.at("tls").items() {
-        tls.at("hosts").items().for_each(|name| name.required().follows(host));
+        tls.at("hosts").items().for_each(|name| name.required().follows(wildcard_name));
         tls.at("secretName").follows(names::dns_subdomain);
     }
     for rule in spec.at("rules").items() {
@@ -75,11 +75,11 @@ fn validate(ingress: &Check, _: Option<&Value>) {
 
 fn host(name: &str) -> Vec<String> {
     let is_address = name.parse::<IpAddr>().is_ok();
-    [
-        broken([(!is_address, "must be a DNS name, not an IP address")]),
-        names::dns_subdomain(name.strip_prefix("*.").unwrap_or(name)),
-    ]
-    .concat()
+    [broken([(!is_address, "must be a DNS name, not an IP address")]), wildcard_name(name)].concat()
+}
+
+fn wildcard_name(name: &str) -> Vec<String> {
+    names::dns_subdomain(name.strip_prefix("*.").unwrap_or(name))
 }
 
 fn path(entry: &Check) {
@@ -96,13 +96,22 @@ fn path(entry: &Check) {
 
 fn backend(backend: &Check) {
     backend.exactly_one("service or resource", |_| true);
+    reference(&backend.at("resource"));
     let service = backend.at("service");
     if service.is_set() {
-        service.at("name").required().follows(names::dns_label);
+        service.at("name").required().follows(crate::validation::formats::dns_1035_label);
         let port = service.at("port");
         port.exactly_one("port name or number", |_| true);
         port.at("name").follows(port_name);
         port.at("number").between(1, 65535);
+    }
+}
+
+/// To an object of any kind.
+fn reference(reference: &Check) {
+    if reference.is_set() {
+        reference.at("apiGroup").if_set().follows(names::dns_subdomain);
+        ["kind", "name"].iter().for_each(|part| reference.at(part).required().follows(crate::validation::path_segment));
     }
 }
 
@@ -126,7 +135,14 @@ pub fn class_kind() -> Kind {
 
 fn validate_class(class: &Check, old: Option<&Value>) {
     let spec = class.at("spec");
-    let controller = spec.at("controller");
+    let (controller, parameters) = (spec.at("controller"), spec.at("parameters"));
+    reference(&parameters);
+    parameters.at("scope").if_set().one_of(&["Cluster", "Namespace"]);
+    match (parameters.at("scope").text(), parameters.at("namespace")) {
+        ("Namespace", namespace) => namespace.required().follows(names::dns_label),
+        ("Cluster", namespace) if namespace.is_set() => namespace.forbidden("`parameters.scope` is set to 'Cluster'"),
+        _ => {}
+    }
     controller.unchanged(old.map(|old| &old["spec"]["controller"]));
     controller.required().follows(|name| {
         let is_prefixed = name

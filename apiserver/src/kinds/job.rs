@@ -30,6 +30,7 @@ pub fn kind() -> Kind {
             warnings: template::warnings,
             generation_counts: &["/spec"],
             deletion: Deletion { orphans_by_default: true, ..Deletion::AT_ONCE },
+            validate_status: crate::validation::status::job,
             ..Rules::PLAIN
         },
         ..Kind::builtin("batch", "Job", "jobs")

@@ -236,8 +236,8 @@ impl Kind {
         self.check(new, |new| {
             validation::metadata(&new.at("metadata"), old.map(|old| &old["metadata"]), self.rules.name);
             if let Some(old) = old.filter(|_| part.is_some_and(Subresource::is_status)) {
-                validation::status(&new.at("status"));
-                return (self.rules.validate_status)(&new.at("status"), &old["status"]);
+                validation::status::any(&new.at("status"));
+                return (self.rules.validate_status)(new, old);
             }
             validation::choices(new, &self.schema);
             part.and_then(Subresource::part).map_or(self.rules.validate, |part| part.validate)(new, old);

@@ -45,7 +45,7 @@ mod subresource;
 mod template;
 mod token;
 
-pub(crate) use json::{count, fill, items, remove, spell, text, time};
+pub(crate) use json::{count, fill, holds, items, remove, spell, text, time};
 pub use kind::{Answerer, Context, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub(crate) use pod_admission::MIRROR_ANNOTATION;

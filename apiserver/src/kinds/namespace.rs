@@ -29,6 +29,7 @@ pub fn kind() -> Kind {
                 shows_object: true,
                 ..Deletion::AT_ONCE
             },
+            validate_status: crate::validation::status::namespace,
             ..Rules::PLAIN
         },
         ..Kind::builtin("", "Namespace", "namespaces")

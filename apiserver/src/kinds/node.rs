@@ -27,7 +27,13 @@ pub fn kind() -> Kind {
             info("Container-Runtime", "containerRuntimeVersion", "<unknown>").wide(),
         ],
         selectable: Selectable::metadata_and([Selectable::new("spec.unschedulable").or("false")]),
-        rules: Rules { defaults, validate, created_with_status: true, ..Rules::PLAIN },
+        rules: Rules {
+            defaults,
+            validate,
+            created_with_status: true,
+            validate_status: crate::validation::status::node,
+            ..Rules::PLAIN
+        },
         ..Kind::builtin("", "Node", "nodes")
     }
 }
@@ -51,6 +57,7 @@ fn validate(node: &Check, old: Option<&Value>) {
         }
     }
     spec.at("podCIDRs").items().for_each(|range| range.follows(crate::validation::cidr));
+    spec.at("externalID").unchanged(old.map(|old| &old["spec"]["externalID"]));
     for name in ["podCIDRs", "providerID"] {
         spec.at(name).unchanged(old.and_then(|old| old["spec"].get(name)));
     }

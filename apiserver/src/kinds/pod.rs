@@ -48,6 +48,10 @@ pub fn kind() -> Kind {
             warnings: |pod| template::pod_spec_warnings(&pod["spec"], "spec"),
             generation_counts: &["/spec"],
             deletion: Deletion { grace_period, shows_object: true, ..Deletion::AT_ONCE },
+            validate_status: crate::validation::status::pod,
+            prepare_status: |new, old, _, _| {
+                _ = old["status"].get("qosClass").map(|class| fill(&mut new["status"], "qosClass", class.clone()))
+            },
             ..Rules::PLAIN
         },
         ..Kind::builtin("", "Pod", "pods")

@@ -82,6 +82,14 @@ fn validate_binding(binding: &Check, old: Option<&Value>) {
     for subject in binding.at("subjects").items() {
         subject.at("name").required();
         subject.at("kind").required().one_of(&["ServiceAccount", "User", "Group"]);
+        match subject.at("kind").text() {
+            "ServiceAccount" => {
+                subject.at("name").follows(skiff_model::names::dns_subdomain);
+                subject.at("apiGroup").one_of(&[""]);
+            }
+            "User" | "Group" => subject.at("apiGroup").one_of(&[GROUP]),
+            _ => {}
+        }
         if is_cluster_wide && subject.at("kind").text() == "ServiceAccount" {
             subject.at("namespace").required();
         }

@@ -19,6 +19,7 @@ pub fn kind() -> Kind {
             validate: template::validate_long_running,
             warnings: template::warnings,
             generation_counts: &["/spec"],
+            validate_status: crate::validation::status::replicas,
             ..Rules::PLAIN
         },
         ..Kind::builtin("apps", "ReplicaSet", "replicasets")

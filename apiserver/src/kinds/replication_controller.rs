@@ -28,6 +28,11 @@ fn defaults(controller: &mut Value) {
 }
 
 fn validate(controller: &Check, _: Option<&Value>) {
+    let spec = controller.at("spec");
+    if !spec.at("template").required().is_set() {
+        spec.at("selector").required();
+        return;
+    }
     let mut as_set = controller.value.clone();
     as_set["spec"]["selector"] = template::selector(controller.value);
     template::validate_long_running(&controller.showing(&as_set), None);

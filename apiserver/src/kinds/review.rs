@@ -38,6 +38,13 @@ fn validate(review: &Check, _: Option<&Value>) {
     if review.value["kind"] != "SelfSubjectAccessReview" && !spec.at("user").is_set() && !spec.at("groups").is_set() {
         spec.at("user").invalid("at least one of user or group must be specified");
     }
+    for selector in [object.at("fieldSelector"), object.at("labelSelector")].iter().filter(|it| it.is_set()) {
+        selector.exactly_one("rawSelector or list of requirements", |_| true);
+        selector.at("requirements").items().for_each(|requirement| _ = requirement.at("key").required());
+    }
+    for requirement in object.at("labelSelector").at("requirements").items() {
+        requirement.at("key").follows(skiff_model::names::qualified_name);
+    }
     if metadata.entries().any(|(name, value)| name != "namespace" && value.is_set()) {
         metadata.invalid("must be empty");
     }

@@ -35,6 +35,7 @@ pub fn kind() -> Kind {
             slots,
             put_creates: true,
             deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
+            validate_status: crate::validation::status::service,
             ..Rules::PLAIN
         },
         ..Kind::builtin("", "Service", "services")
@@ -169,6 +170,7 @@ fn validate(service: &Check, old: Option<&Value>) {
     validate_ports(&spec);
     validate_addresses(&spec, old.map(|old| &old["spec"]));
     validation::labels(&spec.at("selector"));
+    spec.at("trafficDistribution").if_set().one_of(&["PreferClose", "PreferSameZone", "PreferSameNode"]);
     spec.at("sessionAffinityConfig").at("clientIP").at("timeoutSeconds").between(1, 86_400);
     for (field, _) in CONDITIONAL.iter().filter(|(field, applies)| spec.at(field).is_set() && !applies(spec.value)) {
         spec.at(field).forbidden(format!("may not be set for this kind of {} Service", spec.at("type").text()));
@@ -191,6 +193,7 @@ fn validate_ports(spec: &Check) {
         }
         port.at("name").follows(names::dns_label);
         port.at("targetPort").follows(port_name);
+        validation::app_protocol(&port);
         ["port", "targetPort", "nodePort"].iter().for_each(|name| port.at(name).between(1, 65535));
         if port.at("nodePort").is_set() && !may_have_node_ports(spec.value) {
             port.at("nodePort").forbidden(format!("may not be used when `type` is '{}'", spec.at("type").text()));
@@ -222,6 +225,9 @@ fn validate_addresses(spec: &Check, old: Option<&Value>) {
         if old.and_then(|old| old.get("clusterIP")).is_some_and(|before| before != address.value) {
             address.invalid("may not change once set");
         }
+    }
+    if !is_load_balancer(spec.value) && spec.at("loadBalancerSourceRanges").is_set() {
+        spec.at("loadBalancerSourceRanges").forbidden("may only be used when `type` is 'LoadBalancer'");
     }
     spec.at("ipFamilies")
         .items()

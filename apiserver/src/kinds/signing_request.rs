@@ -139,7 +139,8 @@ fn prepare_status(request: &mut Value, old: &Value, through: Subresource, now: T
     }
 }
 
-fn validate_status(status: &Check, old: &Value) {
+fn validate_status(request: &Check, old: &Value) {
+    let (status, old) = (request.at("status"), &old["status"]);
     let (conditions, certificate) = (status.at("conditions"), status.at("certificate"));
     conditions.unique_by("type");
     let has = |all: &Value, kind: &str| items(all).iter().any(|condition| condition["type"] == kind);

@@ -35,6 +35,7 @@ pub fn kind() -> Kind {
             validate,
             warnings,
             generation_counts: &["/spec"],
+            validate_status: crate::validation::status::replicas,
             ..Rules::PLAIN
         },
         ..Kind::builtin("apps", "StatefulSet", "statefulsets")

@@ -33,9 +33,18 @@ pub fn default_pod_spec(spec: &mut Value) {
 /// `latest`, named or implied, may move at any time.
 fn pull_policy(image: &str) -> &'static str {
     let (name, digest) = image.split_once('@').map_or((image, None), |(name, digest)| (name, Some(digest)));
+    // Only the registry before the first slash may have capitals.
+    let path =
+        name.split_once('/').filter(|(registry, _)| registry.contains(['.', ':'])).map_or(name, |(_, path)| path);
+    let is_word = |word: &str| {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        word.starts_with(is_plain) && word.ends_with(is_plain) && word.chars().all(|c| is_plain(c) || "._-".contains(c))
+    };
+    let is_digest = name.len() == 64 && name.chars().all(|c| c.is_ascii_hexdigit());
+    let is_name = name.len() <= 247 && !is_digest && path.split('/').all(is_word);
     match (name.rsplit('/').next().and_then(|last| last.split_once(':')), digest) {
         (Some((_, "latest")), _) => "Always",
-        (None, None) if !image.is_empty() => "Always",
+        (None, None) if is_name => "Always",
         _ => "IfNotPresent",
     }
 }

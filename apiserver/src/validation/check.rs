@@ -84,6 +84,11 @@ impl<'a> Check<'a> {
         self
     }
 
+    /// For a field that may be left out, but not be empty.
+    pub fn if_set(&self) -> &Self {
+        if self.is_set() { self.required() } else { self }
+    }
+
     /// `rule` says what is wrong with a text. An empty one is left to [`Check::required`].
     pub fn follows(&self, rule: fn(&str) -> Vec<String>) {
         if !self.text().is_empty() {

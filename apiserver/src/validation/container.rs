@@ -28,9 +28,29 @@ pub fn container(container: &Check, volumes: &HashSet<&str>) {
     container.at("env").items().for_each(|one| variable(&one));
     for source in container.at("envFrom").items() {
         source.exactly_one("source", |field| field != "prefix");
+        for reference in [source.at("configMapRef"), source.at("secretRef")].iter().filter(|it| it.is_set()) {
+            reference.at("name").required().follows(names::dns_subdomain);
+        }
     }
     mounts(&container.at("volumeMounts"), volumes);
+    for mount in container.at("volumeMounts").items().filter(|mount| mount.value["mountPropagation"] == "Bidirectional")
+    {
+        if container.value["securityContext"]["privileged"] != true {
+            mount.at("mountPropagation").forbidden("Bidirectional is available only to privileged containers");
+        }
+    }
+    for device in container.at("volumeDevices").items() {
+        device.at("devicePath").required();
+        if !volumes.contains(device.at("name").text()) {
+            device.at("name").not_found();
+        }
+    }
     resources(&container.at("resources"));
+    container.at("resizePolicy").unique_by("resourceName");
+    for policy in container.at("resizePolicy").items() {
+        policy.at("resourceName").required().one_of(&["cpu", "memory"]);
+        policy.at("restartPolicy").required().one_of(&["NotRequired", "RestartContainer"]);
+    }
     for name in ["livenessProbe", "readinessProbe", "startupProbe"] {
         probe(&container.at(name), name == "readinessProbe");
     }
@@ -47,15 +67,21 @@ pub fn security_context(context: &Check) {
             .at("allowPrivilegeEscalation")
             .invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
     }
-    let seccomp = context.at("seccompProfile");
-    if seccomp.is_set() && seccomp.at("type").required().text() == "Localhost" {
-        seccomp.at("localhostProfile").required().follows(inner_path);
+    for profile in [context.at("seccompProfile"), context.at("appArmorProfile")].iter().filter(|it| it.is_set()) {
+        let file = profile.at("localhostProfile");
+        match profile.at("type").required().text() {
+            "Localhost" => file.required().follows(inner_path),
+            _ if file.is_set() => file.invalid("can only be set when the type is Localhost"),
+            _ => {}
+        }
     }
+    context.at("seLinuxChangePolicy").one_of(&["Recursive"]);
     context.at("sysctls").unique_by("name");
     for sysctl in context.at("sysctls").items() {
         sysctl.at("name").required().follows(|name| {
             let is_word = |word: &str| {
                 !word.is_empty()
+                    && word.trim_matches(['-', '_']) == word
                     && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
             };
             broken([(
@@ -117,6 +143,7 @@ pub fn downward_reference(from: &Check, fields: &[&str]) {
     let field = from.at("fieldRef");
     let path = field.at("fieldPath");
     let is_entry = |map: &&str| path.text().starts_with(map) && path.text().ends_with("']");
+    field.at("apiVersion").one_of(&["v1"]);
     if field.is_set() && !["metadata.labels['", "metadata.annotations['"].iter().any(is_entry) {
         path.required().one_of(fields);
     }
@@ -159,9 +186,17 @@ pub fn amounts(amounts: &Check) {
         if !is_standard_resource(name) && (!name.contains('/') || !names::qualified_name(name).is_empty()) {
             amount.showing(&name.into()).invalid("must be a standard resource type or fully qualified");
         }
-        if amount.text().starts_with('-') {
-            amount.invalid("must be greater than or equal to 0");
-        }
+        self::amount(name, &amount);
+    }
+}
+
+/// Devices and the like come only whole.
+pub fn amount(resource: &str, amount: &Check) {
+    let is_counted = resource.contains('/') && !resource.contains("kubernetes.io/");
+    match amount.text().parse::<Quantity>() {
+        Ok(quantity) if quantity.is_negative() => amount.invalid("must be greater than or equal to 0"),
+        Ok(quantity) if is_counted && quantity.milli() % 1000 != 0 => amount.invalid("must be an integer"),
+        _ => {}
     }
 }
 
@@ -169,6 +204,16 @@ pub fn resources(resources: &Check) {
     let (limits, requests) = (resources.at("limits"), resources.at("requests"));
     amounts(&limits);
     amounts(&requests);
+    let is_fixed =
+        |name: &str| name.starts_with("hugepages-") || name.contains('/') && !name.contains("kubernetes.io/");
+    for (name, request) in
+        requests.entries().filter(|(name, request)| is_fixed(name) && limits.value[name] != *request.value)
+    {
+        match limits.key(name).is_set() {
+            true => requests.showing(request.value).invalid(format!("must be equal to {name} limit")),
+            false => limits.missing("Limit must be set for non overcommitable resources"),
+        }
+    }
     for (name, request) in requests.entries() {
         let limit = limits.key(name).text();
         if let (Ok(most), Ok(asked)) = (limit.parse::<Quantity>(), request.text().parse::<Quantity>())

@@ -23,7 +23,10 @@ pub fn metadata(metadata: &Check, old: Option<&Value>, name_rule: fn(&str) -> Ve
             }
             metadata.at("name").follows(name_rule);
         }
-        Some(old) => metadata.at("uid").unchanged(Some(&old["uid"])),
+        Some(old) => {
+            metadata.at("uid").unchanged(Some(&old["uid"]));
+            metadata.at("generateName").follows(|prefix| super::path_segment(&format!("{prefix}a")));
+        }
     }
     labels(&metadata.at("labels"));
     annotations(&metadata.at("annotations"));
@@ -38,6 +41,17 @@ pub fn metadata(metadata: &Check, old: Option<&Value>, name_rule: fn(&str) -> Ve
             let why =
                 format!("no new finalizers can be added if the object is being deleted, found new finalizers {added}");
             metadata.at("finalizers").forbidden(why);
+        }
+    }
+}
+
+/// For the metadata of a template from which objects are made that must be free to take their own.
+pub fn only_labels_and_annotations(metadata: &Check) {
+    for (field, _) in metadata.entries().filter(|(_, value)| value.is_set()) {
+        match field {
+            "labels" => labels(&metadata.at(field)),
+            "annotations" => annotations(&metadata.at(field)),
+            _ => metadata.at(field).forbidden("cannot be set"),
         }
     }
 }

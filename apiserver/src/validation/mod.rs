@@ -7,6 +7,7 @@ mod metadata;
 pub mod pattern;
 mod placement;
 mod pod_spec;
+pub mod status;
 mod storage;
 mod volume;
 
@@ -14,9 +15,10 @@ use std::net::IpAddr;
 
 pub use check::{Check, Problem};
 pub use container::{amounts, port_name};
-pub use metadata::{annotations, finalizers, label_selector, labels, metadata};
+pub use metadata::{annotations, finalizers, label_selector, labels, metadata, only_labels_and_annotations};
 pub use placement::{node_selector, placement};
 pub use pod_spec::pod_spec;
+use skiff_schema::table::Presence;
 use skiff_schema::{Shape, Struct};
 pub use storage::{access_modes, claim_spec, size};
 pub use volume::node_path;
@@ -32,17 +34,15 @@ pub fn choices(object: &Check, schema: &Struct) {
                 value.items().for_each(|item| choices(&item, inner))
             }
             _ if field.facts.choices.is_empty() => {}
+            // Where an empty text is kept, it is a choice like any other.
+            _ if value.value == ""
+                && field.facts.presence == Presence::KeepZero
+                && !field.facts.choices.contains(&String::new()) =>
+            {
+                value.missing("must not be empty")
+            }
             _ => value.one_of(&field.facts.choices),
         }
-    }
-}
-
-/// Every number at the top of a status counts something, and its addresses end up in rules.
-pub fn status(status: &Check) {
-    status.value.as_object().into_iter().flatten().for_each(|(name, _)| status.at(name).non_negative());
-    let balancer = status.at("loadBalancer");
-    for list in [status.at("podIPs"), balancer.at("ingress")] {
-        list.items().for_each(|item| item.at("ip").follows(pod_spec::address));
     }
 }
 
@@ -85,6 +85,10 @@ pub fn reachable_address(text: &str) -> Vec<String> {
         (!address.is_loopback(), "may not be in the loopback range (127.0.0.0/8, ::1/128)"),
         (!is_link_local, "may not be in the link-local range (169.254.0.0/16, fe80::/10)"),
     ])
+}
+
+pub fn app_protocol(port: &Check) {
+    port.at("appProtocol").if_set().follows(skiff_model::names::qualified_name);
 }
 
 pub fn cidr(text: &str) -> Vec<String> {

@@ -38,7 +38,8 @@ pub fn placement(spec: &Check) {
 fn spreads(constraints: &Check) {
     let mut seen = HashSet::new();
     for constraint in constraints.items() {
-        topology_term(&constraint);
+        constraint.at("topologyKey").required();
+        pod_term(&constraint);
         let (when, domains) = (constraint.at("whenUnsatisfiable"), constraint.at("minDomains"));
         when.required();
         constraint.at("maxSkew").positive();
@@ -90,6 +91,7 @@ fn node_term(term: &Check) {
             expression.at("operator").invalid("not a valid selector operator");
         }
         requirement(&expression);
+        expression.at("values").items().for_each(|value| value.follows(names::label_value));
     }
     for field in term.at("matchFields").items() {
         field.at("key").required().one_of(&["metadata.name"]);
@@ -104,6 +106,10 @@ fn node_term(term: &Check) {
 
 fn topology_term(term: &Check) {
     term.at("topologyKey").required().follows(names::qualified_name);
+    pod_term(term);
+}
+
+fn pod_term(term: &Check) {
     label_selector(&term.at("labelSelector"));
     label_selector(&term.at("namespaceSelector"));
     for name in items(&term.value["namespaces"]) {

@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
 use skiff_model::names;
 
-use super::container::{container, resources, security_context};
+use super::container::{amounts, container, resources, security_context};
 use super::placement::placement;
 use super::volume::volume;
 use super::{Check, broken};
+use crate::kinds::items;
 
 pub fn pod_spec(spec: &Check) {
     let volumes = spec.at("volumes");
@@ -21,6 +23,7 @@ pub fn pod_spec(spec: &Check) {
         for one in spec.at(list).items() {
             container(&one, &volumes);
             limits_of_list(&one, list);
+            ties_to_pod(&one, spec);
             if !names.insert(one.at("name").text().to_owned()) {
                 one.at("name").duplicate();
             }
@@ -37,6 +40,7 @@ pub fn pod_spec(spec: &Check) {
     security_context(&spec.at("securityContext"));
     resources(&spec.at("resources"));
     network(spec);
+    extras(spec);
     spec.at("activeDeadlineSeconds").between(1, i32::MAX.into());
     ["hostname", "subdomain"].iter().for_each(|name| spec.at(name).follows(names::dns_label));
     for name in ["nodeName", "serviceAccountName", "priorityClassName", "runtimeClassName"] {
@@ -44,6 +48,48 @@ pub fn pod_spec(spec: &Check) {
     }
     if spec.value["shareProcessNamespace"] == true && spec.value["hostPID"] == true {
         spec.at("shareProcessNamespace").invalid("ShareProcessNamespace and HostPID cannot both be enabled");
+    }
+}
+
+fn ties_to_pod(container: &Check, spec: &Check) {
+    let (lifecycle, grace) = (container.at("lifecycle"), spec.at("terminationGracePeriodSeconds").count());
+    for hook in ["postStart", "preStop"].map(|hook| lifecycle.at(hook)) {
+        let sleep = hook.at("sleep");
+        sleep.showing(&sleep.value["seconds"]).between(0, grace);
+    }
+    let is_known = |name: &Value| items(&spec.value["resourceClaims"]).iter().any(|claim| claim["name"] == *name);
+    container
+        .at("resources")
+        .at("claims")
+        .items()
+        .filter(|claim| !is_known(&claim.value["name"]))
+        .for_each(|it| it.not_found());
+}
+
+/// The fields that few pods set.
+fn extras(spec: &Check) {
+    let (os, resources) = (spec.at("os"), spec.at("resources"));
+    if os.is_set() {
+        os.showing(&os.value["name"]).required().one_of(&["linux", "windows"]);
+    }
+    amounts(&spec.at("overhead"));
+    spec.at("readinessGates")
+        .items()
+        .for_each(|gate| gate.at("conditionType").required().follows(names::qualified_name));
+    spec.at("resourceClaims").unique_by("name");
+    for claim in spec.at("resourceClaims").items() {
+        claim.at("name").required().follows(names::dns_label);
+        claim.exactly_one("claim or template", |field| field != "name");
+        ["resourceClaimName", "resourceClaimTemplateName"]
+            .iter()
+            .for_each(|it| claim.at(it).follows(names::dns_subdomain));
+    }
+    if resources.at("claims").is_set() {
+        resources.at("claims").forbidden("claims may not be set for Resources at pod-level");
+    }
+    for side in [resources.at("limits"), resources.at("requests")] {
+        let others = side.entries().filter(|(name, _)| !name.starts_with("hugepages-"));
+        others.for_each(|(name, amount)| amount.showing(&name.into()).one_of(&["cpu", "memory"]));
     }
 }
 

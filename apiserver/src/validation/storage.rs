@@ -9,10 +9,16 @@ pub fn claim_spec(spec: &Check) {
     access_modes(&spec.at("accessModes"));
     label_selector(&spec.at("selector"));
     size(spec.at("resources").key("storage").showing(&spec.value["resources"]["requests"]["storage"]).required());
-    spec.at("storageClassName").follows(names::dns_subdomain);
+    ["storageClassName", "volumeAttributesClassName"]
+        .iter()
+        .for_each(|class| spec.at(class).follows(names::dns_subdomain));
     for source in [spec.at("dataSource"), spec.at("dataSourceRef")].iter().filter(|source| source.is_set()) {
         source.at("name").required();
         source.at("kind").required();
+        source.at("apiGroup").follows(names::dns_subdomain);
+        if source.at("apiGroup").text().is_empty() && source.value["kind"] != "PersistentVolumeClaim" {
+            source.invalid("must be 'PersistentVolumeClaim' when referencing the default apiGroup");
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use skiff_model::names;
 
 use super::container::downward_reference;
-use super::{Check, annotations, broken, claim_spec, labels};
+use super::{Check, broken, claim_spec, only_labels_and_annotations};
 
 const FILE_FIELDS: [&str; 5] =
     ["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
@@ -25,6 +25,12 @@ pub fn volume(volume: &Check) {
     ["configMap", "downwardAPI", "projected", "secret"].iter().for_each(|source| files(&volume.at(source)));
     for projection in volume.at("projected").at("sources").items() {
         ["configMap", "downwardAPI", "secret"].iter().for_each(|source| files(&projection.at(source)));
+        if projection.entries().count() > 1 {
+            projection.forbidden("may not specify more than 1 volume type per source");
+        }
+        for source in [projection.at("configMap"), projection.at("secret")].iter().filter(|source| source.is_set()) {
+            source.at("name").required();
+        }
         let token = projection.at("serviceAccountToken");
         if token.is_set() {
             token.at("path").required().follows(file_path);
@@ -38,14 +44,7 @@ pub fn node_path(path: &str) -> Vec<String> {
 }
 
 fn claim_template(template: &Check) {
-    let metadata = template.at("metadata");
-    for (field, _) in metadata.entries().filter(|(_, value)| value.is_set()) {
-        match field {
-            "labels" => labels(&metadata.at(field)),
-            "annotations" => annotations(&metadata.at(field)),
-            _ => metadata.at(field).forbidden("cannot be set"),
-        }
-    }
+    only_labels_and_annotations(&template.at("metadata"));
     if template.is_set() {
         claim_spec(&template.at("spec"));
     }
@@ -55,6 +54,10 @@ fn files(source: &Check) {
     source.at("defaultMode").between(0, 0o777);
     for file in source.at("items").items() {
         file.at("path").required().follows(file_path);
+        match file.value.get("key") {
+            Some(_) => _ = file.at("key").required(),
+            None => file.exactly_one("source", |field| field.ends_with("Ref")),
+        }
         downward_reference(&file, &FILE_FIELDS);
         file.at("mode").between(0, 0o777);
     }

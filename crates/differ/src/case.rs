@@ -102,6 +102,9 @@ impl<'a> Case<'a> {
         let (mut fields, mut text) =
             (vec![self.sample.kind().to_owned()], format!("{:?} {}", self.way, self.sample.kind()));
         if let Some(Mutation { pointer, fields: passed, value }) = &self.mutation {
+            let parent = pointer.rsplit_once('/').map_or("", |(parent, _)| parent);
+            let is_empty = |place| self.object.pointer(place).is_some_and(|it| *it == json!([]) || *it == json!({}));
+            fields.extend((is_empty(pointer) || is_empty(parent)).then(|| "(emptied)".to_owned()));
             fields.extend(passed.iter().cloned());
             text += &value
                 .as_ref()

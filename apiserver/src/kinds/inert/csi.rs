@@ -20,6 +20,7 @@ pub fn kinds() -> [Kind; 5] {
     ];
     let mut driver = kind(GROUP, "CSIDriver", "csidrivers", columns, validate_driver);
     driver.rules.put_needs_version = true;
+    driver.rules.prepare = count_changes;
 
     let drivers = Column::computed("Drivers", |node, _| items(&node["spec"]["drivers"]).len().into());
     let mut node = kind(GROUP, "CSINode", "csinodes", [drivers], validate_node);
@@ -41,6 +42,13 @@ pub fn kinds() -> [Kind; 5] {
     let columns = [Column::field("DriverName", "/driverName", "")];
     let class = kind(GROUP, "VolumeAttributesClass", "volumeattributesclasses", columns, validate_class);
     [driver, node, capacity, attachment, Kind { short_names: vec!["vac".into()], ..class }]
+}
+
+/// Its generation starts at none, and not at 1.
+fn count_changes(driver: &mut Value, old: Option<&Value>) {
+    if let Some(old) = old.filter(|old| old["spec"] != driver["spec"]) {
+        driver["metadata"]["generation"] = (crate::kinds::count(&old["metadata"]["generation"]) + 1).into();
+    }
 }
 
 fn validate_driver(driver: &Check, old: Option<&Value>) {
@@ -65,7 +73,7 @@ fn validate_node(node: &Check, old: Option<&Value>) {
             .for_each(|key| driver.showing(key).required().follows(names::qualified_name));
         let before =
             old.and_then(|old| items(&old["spec"]["drivers"]).iter().find(|it| it["name"] == driver.value["name"]));
-        ["nodeID", "topologyKeys"].iter().for_each(|field| unchanged(&driver, before, field));
+        spec.at("drivers").showing(driver.value).unchanged(before);
     }
 }
 
@@ -83,16 +91,14 @@ fn validate_attachment(attachment: &Check, old: Option<&Value>) {
     driver_name(&spec.at("attacher"));
     spec.at("nodeName").required().follows(names::dns_subdomain);
     spec.at("source").exactly_one("volume", |_| true);
-    spec.at("source").at("persistentVolumeName").follows(names::dns_subdomain);
+    spec.at("source").at("persistentVolumeName").if_set().follows(names::dns_subdomain);
     unchanged(attachment, old, "spec");
 }
 
 fn validate_class(class: &Check, old: Option<&Value>) {
     class.at("driverName").required().follows(|name| names::qualified_name(&name.to_lowercase()));
-    for (key, value) in class.at("parameters").required().entries() {
-        if key.is_empty() || value.text().is_empty() {
-            class.at("parameters").invalid("no key or value may be empty");
-        }
+    if class.at("parameters").required().value.get("").is_some() {
+        class.at("parameters").invalid("no key may be empty");
     }
     ["driverName", "parameters"].iter().for_each(|field| unchanged(class, old, field));
 }

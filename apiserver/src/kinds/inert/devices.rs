@@ -6,7 +6,7 @@ use skiff_model::names;
 use super::{driver_name, kind, unchanged};
 use crate::kinds::json::{fill, items_mut};
 use crate::kinds::{Check, Column, Kind, Selectable, Subresource, items};
-use crate::validation::{self, node_selector};
+use crate::validation::{self, broken, node_selector};
 
 const GROUP: &str = "resource.k8s.io";
 
@@ -61,8 +61,7 @@ fn validate_claim(claim: &Check, old: Option<&Value>) {
 
 fn validate_template(template: &Check, old: Option<&Value>) {
     let spec = template.at("spec");
-    validation::labels(&spec.at("metadata").at("labels"));
-    validation::annotations(&spec.at("metadata").at("annotations"));
+    validation::only_labels_and_annotations(&spec.at("metadata"));
     validate_wishes(&spec.at("spec").at("devices"));
     unchanged(template, old, "spec");
 }
@@ -96,7 +95,12 @@ fn validate_wishes(devices: &Check) {
                 .for_each(|it| it.invalid("must be the name of a request in the claim"));
         }
     }
-    devices.at("constraints").items().for_each(|constraint| _ = constraint.at("matchAttribute").required());
+    devices.at("constraints").items().for_each(|constraint| {
+        constraint
+            .at("matchAttribute")
+            .required()
+            .follows(|name| [broken([(name.contains('/'), "must include a domain")]), attribute_name(name)].concat());
+    });
 }
 
 /// The `selectors` and `config` that classes and claims share.
@@ -121,13 +125,27 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
     pool.at("generation").non_negative();
     pool.at("resourceSliceCount").positive();
     spec.exactly_one("choice of nodes", |field| ["nodeName", "nodeSelector", "allNodes"].contains(&field));
-    spec.at("nodeName").follows(names::dns_subdomain);
+    spec.at("nodeName").if_set().follows(names::dns_subdomain);
     node_selector(&spec.at("nodeSelector"));
     spec.at("devices").unique_by("name");
     for device in spec.at("devices").items() {
         device.at("name").required().follows(names::dns_label);
         device.at("attributes").entries().for_each(|(_, attribute)| attribute.exactly_one("value", |_| true));
+        for named in [device.at("attributes"), device.at("capacity")] {
+            named.entries().for_each(|(name, entry)| entry.showing(&name.into()).follows(attribute_name));
+        }
     }
     ["driver", "nodeName"].iter().for_each(|field| unchanged(&spec, old, field));
     unchanged(&pool, old.map(|old| &old["pool"]), "name");
+}
+
+fn attribute_name(name: &str) -> Vec<String> {
+    let (domain, word) = name.split_once('/').unwrap_or(("a", name));
+    let is_word =
+        word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    [
+        names::dns_subdomain(domain),
+        broken([(is_word && word.len() <= 32, "must end in a C identifier of at most 32 characters")]),
+    ]
+    .concat()
 }

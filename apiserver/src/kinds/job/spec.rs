@@ -15,7 +15,7 @@ const MOST_EXIT_CODES: usize = 255;
 pub fn validate_spec(spec: &Check) {
     let counts = ["parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"];
     counts.iter().chain(&["backoffLimitPerIndex", "maxFailedIndexes"]).for_each(|name| spec.at(name).non_negative());
-    spec.at("managedBy").at_most_bytes(63);
+    spec.at("managedBy").if_set().at_most_bytes(63);
     spec.at("managedBy").follows(|name| {
         let is_path =
             name.split_once('/').is_some_and(|(host, path)| names::dns_subdomain(host).is_empty() && !path.is_empty());

@@ -43,6 +43,12 @@ pub fn kind() -> Kind {
 fn prepare(claim: &mut Value, old: Option<&Value>) {
     // The second is the old name of the first, and cannot reach into another namespace.
     let spec = &mut claim["spec"];
+    // Only the new name may refer to any kind. The old one with another kind has always been ignored.
+    let is_known =
+        |source: &Value| ["PersistentVolumeClaim", "VolumeSnapshot"].iter().any(|kind| source["kind"] == *kind);
+    if spec.get("dataSourceRef").is_none() && !is_known(&spec["dataSource"]) {
+        remove(spec, "dataSource");
+    }
     let source = spec.get("dataSourceRef").or(spec.get("dataSource")).cloned();
     if let Some(source) = source.filter(|source| source.get("namespace").is_none()) {
         ["dataSourceRef", "dataSource"].iter().for_each(|name| fill(spec, name, source.clone()));

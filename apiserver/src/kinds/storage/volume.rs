@@ -1,6 +1,8 @@
 //! PersistentVolume: a piece of storage, which one claim at a time holds.
 
+use crate::kinds::{fill, spell};
 use serde_json::{Value, json};
+use skiff_model::Timestamp;
 use skiff_model::names;
 use skiff_model::storage::VOLUME_PROTECTION;
 
@@ -20,6 +22,7 @@ const TERMS: [&str; 9] = [
     "volumeAttributesClassName",
     "volumeMode",
 ];
+const SINCE: &str = "lastPhaseTransitionTime";
 const WORKING_SOURCES: [&str; 2] = ["hostPath", "local"];
 
 pub fn kind() -> Kind {
@@ -49,6 +52,7 @@ pub fn kind() -> Kind {
             validate,
             warnings,
             deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
+            prepare_status,
             ..Rules::PLAIN
         },
         ..Kind::builtin("", "PersistentVolume", "persistentvolumes")
@@ -58,9 +62,16 @@ pub fn kind() -> Kind {
 fn prepare(volume: &mut Value, old: Option<&Value>) {
     if old.is_none() {
         protect(volume, VOLUME_PROTECTION);
-        volume["status"] =
-            json!({"phase": "Pending", "lastPhaseTransitionTime": volume["metadata"]["creationTimestamp"]});
+        volume["status"] = json!({"phase": "Pending", SINCE: volume["metadata"]["creationTimestamp"]});
     }
+}
+
+fn prepare_status(volume: &mut Value, old: &Value, _: Subresource, now: Timestamp) {
+    let (status, old) = (&mut volume["status"], &old["status"]);
+    if status["phase"] != old["phase"] && status.get(SINCE).is_none_or(|since| *since == old[SINCE]) {
+        status[SINCE] = spell(now).into();
+    }
+    old.get(SINCE).inspect(|&since| fill(status, SINCE, since.clone()));
 }
 
 fn validate(volume: &Check, old: Option<&Value>) {
@@ -74,6 +85,7 @@ fn validate(volume: &Check, old: Option<&Value>) {
     }
     spec.at("storageClassName").follows(names::dns_subdomain);
 
+    spec.at("volumeAttributesClassName").follows(names::dns_subdomain);
     spec.exactly_one("volume type", |field| !TERMS.contains(&field));
     for source in WORKING_SOURCES.map(|source| spec.at(source)).iter().filter(|source| source.is_set()) {
         source.at("path").required().follows(node_path);
