@@ -8,6 +8,7 @@ mod admission;
 mod aggregation;
 mod catalogue;
 pub mod cel;
+mod custom;
 mod dial;
 pub mod kinds;
 mod output;

@@ -79,7 +79,7 @@ impl ApiServer {
 
     pub(crate) async fn start(store: Store, clock: Clock, random: Random, setup: Setup) -> Result<Self, Status> {
         let server = ApiServer(Arc::new(Parts {
-            kinds: Registry::builtin(),
+            kinds: Registry::new(store.clone()),
             revision_at_start: store.revision(),
             store,
             clock,
@@ -98,6 +98,7 @@ impl ApiServer {
             namespace_gate: Default::default(),
         }));
         pipeline::bootstrap(&server).await?;
+        pipeline::resume_definitions(&server);
         Ok(server)
     }
 

@@ -1,16 +1,16 @@
 //! The OpenAPI documents. Each is built when it is first asked for, and kept until the kinds change.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{LazyLock, OnceLock};
 
 use axum::extract::{Path, RawQuery, State};
 use axum::response::Response;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
 use http::header::CACHE_CONTROL;
 use http::{HeaderMap, HeaderValue};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 use skiff_model::KUBERNETES_VERSION;
 use skiff_schema::openapi::{Definitions, Version, v2_to_protobuf};
 
@@ -24,12 +24,14 @@ use crate::status::{Result, Status};
 const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
 
 #[derive(Default)]
-pub struct Documents {
+pub struct WholeDocuments {
     v2_json: OnceLock<Bytes>,
     v2_protobuf: OnceLock<Bytes>,
-    /// By path, as in `apis/apps/v1`: the document and its hash.
-    v3: OnceLock<BTreeMap<String, (Bytes, String)>>,
 }
+
+/// OpenAPI v3 for one group, by version.
+#[derive(Default)]
+pub struct GroupDocuments(Mutex<BTreeMap<String, Bytes>>);
 
 pub async fn v2(State(server): State<ApiServer>, headers: HeaderMap) -> Response {
     let kinds = server.kinds.snapshot();
@@ -43,8 +45,14 @@ pub async fn v2(State(server): State<ApiServer>, headers: HeaderMap) -> Response
 
 pub async fn v3_index(State(server): State<ApiServer>) -> Response {
     let kinds = server.kinds.snapshot();
-    let link = |path, hash| json!({"serverRelativeURL": format!("/openapi/v3/{path}?hash={hash}")});
-    let paths: Value = v3_documents(&kinds).iter().map(|(path, (_, hash))| (path, link(path, hash))).collect();
+    let mut paths = Map::new();
+    for group in kinds.groups() {
+        let hash = hash(&kinds, group);
+        for path in kinds.of_group(group).map(Kind::prefix) {
+            let link = format!("/openapi/v3/{path}?hash={hash}");
+            paths.insert(path, json!({"serverRelativeURL": link}));
+        }
+    }
     typed(JSON, json!({"paths": paths}).to_string())
 }
 
@@ -54,27 +62,27 @@ pub async fn v3(
     RawQuery(query): RawQuery,
 ) -> Result<Response> {
     let kinds = server.kinds.snapshot();
-    let (document, hash) = v3_documents(&kinds).get(&path).ok_or_else(Status::no_such_path)?;
-    let mut response = typed(JSON, document.clone());
+    let (group, version) = match path.split('/').collect::<Vec<_>>()[..] {
+        ["api", version] => ("", version),
+        ["apis", group, version] => (group, version),
+        _ => return Err(Status::no_such_path()),
+    };
+    let documents = kinds.documents_of(group).filter(|_| kinds.of(group, version).next().is_some());
+    let mut documents = documents.ok_or_else(Status::no_such_path)?.0.lock();
+    let build = || document(Version::V3, kinds.of(group, version)).to_string().into();
+    let mut response = typed(JSON, documents.entry(version.into()).or_insert_with(build).clone());
     // What is under a hash never changes, so kubectl may keep it on disk.
-    if query.is_some_and(|query| query.contains(hash)) {
+    if query.is_some_and(|query| query.contains(&hash(&kinds, group))) {
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("public, immutable, max-age=31536000"));
     }
     Ok(response)
 }
 
-fn v3_documents(kinds: &Kinds) -> &BTreeMap<String, (Bytes, String)> {
-    kinds.openapi.v3.get_or_init(|| {
-        let mut documents = BTreeMap::new();
-        for kind in kinds.all() {
-            documents.entry(kind.prefix()).or_insert_with(|| {
-                let json = document(Version::V3, kinds.of(&kind.group, &kind.version)).to_string();
-                let hash = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&json));
-                (json.into(), hash)
-            });
-        }
-        documents
-    })
+/// Changes whenever a group's documents may have, and needs none of them built.
+fn hash(kinds: &Kinds, group: &str) -> String {
+    static OF_THIS_PROCESS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    let revisions: Vec<_> = kinds.definitions_of(group).map(|definition| definition.storage.since.0).collect();
+    format!("{:016X}", OF_THIS_PROCESS.hash_one((group, revisions)))
 }
 
 fn document<'a>(version: Version, kinds: impl Iterator<Item = &'a Kind>) -> Value {

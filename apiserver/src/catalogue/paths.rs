@@ -5,7 +5,8 @@ use skiff_schema::openapi::{Definitions, Version};
 use skiff_schema::{Struct, builtin};
 
 use crate::kinds::Kind;
-use crate::pipeline::PATCH_TYPES;
+use crate::output::{JSON, YAML};
+use crate::pipeline::patch_types;
 use crate::request::body::MEDIA_TYPES;
 
 type Parameters = &'static [(&'static str, &'static str)];
@@ -62,8 +63,7 @@ fn operation(
     let object = definitions.kind(&kind.schema, &kind.group, &kind.version, &kind.name);
     let options = definitions.of_struct(&builtin("io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"));
     let status = definitions.kind(&builtin("io.k8s.apimachinery.pkg.apis.meta.v1.Status"), "", "v1", "Status");
-    let mut list =
-        || definitions.kind(&Struct::list_of(&kind.schema), &kind.group, &kind.version, &format!("{}List", kind.name));
+    let mut list = || definitions.kind(&Struct::list_of(&kind.schema), &kind.group, &kind.version, &kind.list_name());
     let (method, action, query, body, answer) = match verb {
         "get" => ("get", "get", &[][..], None, object),
         "list" => ("get", "list", LIST, None, list()),
@@ -74,7 +74,8 @@ fn operation(
         "deletecollection" => ("delete", "deletecollection", DELETE, Some(options), list()),
         _ => return None,
     };
-    let consumes = if verb == "patch" { &PATCH_TYPES[..] } else { &MEDIA_TYPES };
+    let media_types = if kind.has_protobuf() { &MEDIA_TYPES[..] } else { &[JSON, YAML] };
+    let consumes = if verb == "patch" { patch_types(kind) } else { media_types };
     let content =
         |types: &[&str], schema: &Value| types.iter().map(|name| (*name, json!({"schema": schema}))).collect::<Value>();
     let mut parameters: Vec<_> =
@@ -82,11 +83,11 @@ fn operation(
     let mut operation = match version {
         Version::V2 => {
             parameters.extend(body.map(|schema| json!({"in": "body", "name": "body", "schema": schema})));
-            json!({"consumes": consumes, "produces": MEDIA_TYPES, "responses": {"200": {"description": "OK", "schema": answer}}})
+            json!({"consumes": consumes, "produces": media_types, "responses": {"200": {"description": "OK", "schema": answer}}})
         }
         Version::V3 => {
             let responses =
-                ("responses", json!({"200": {"description": "OK", "content": content(&MEDIA_TYPES, &answer)}}));
+                ("responses", json!({"200": {"description": "OK", "content": content(media_types, &answer)}}));
             body.map(|schema| ("requestBody", json!({"content": content(consumes, &schema)})))
                 .into_iter()
                 .chain([responses])

@@ -76,6 +76,14 @@ impl Walk<'_> {
                 Ok(Type::Map(Arc::default(), map.entries.len() as u64))
             }
             Expr::Comprehension(comprehension) => Ok(self.comprehension(comprehension)?),
+            Expr::Call(call) if call.func_name == CONDITIONAL && call.args.len() == 3 => {
+                let (test, before) = (self.any(&mut call.args[0])?, self.found.worst_cost);
+                let one = self.any(&mut call.args[1])?;
+                let with_one = std::mem::replace(&mut self.found.worst_cost, before);
+                let other = self.any(&mut call.args[2])?;
+                self.found.worst_cost = self.found.worst_cost.max(with_one);
+                result(call, &[test, one, other])
+            }
             Expr::Call(call) => {
                 self.qualify(call);
                 let operands = call.target.as_deref_mut().into_iter().chain(&mut call.args);

@@ -10,7 +10,6 @@ use cel::common::value::CowVal;
 use cel::objects::{Opaque, OptionalValue};
 use cel::{DeclarationError, Env, ExecutionError};
 use http::Uri;
-use parking_lot::Mutex;
 use regex::Regex;
 use skiff_model::{Quantity, names};
 
@@ -18,7 +17,6 @@ use super::meter;
 use crate::validation::{broken, formats, pattern};
 
 const LONGEST_RANGE: usize = 100_000;
-const MOST_PATTERNS: usize = 256;
 const COST_OF_COMPILING: u64 = 2_000;
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| environment().expect("no two overloads overlap").into());
@@ -119,19 +117,12 @@ fn call<'b, 'v>(
 
 /// Compiles a pattern once, and charges for running it over `text`.
 fn compiled(source: &str, text: &str) -> Outcome<Arc<Regex>> {
-    static KNOWN: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
     meter::charge((text.len().div_ceil(10) * source.len().div_ceil(4)) as u64)?;
-    if let Some(known) = KNOWN.lock().get(source) {
-        return Ok(known.clone());
+    if let Some(known) = pattern::kept(source) {
+        return Ok(known);
     }
     meter::charge(COST_OF_COMPILING)?;
-    let regex = Arc::new(pattern::compile(source)?);
-    let mut known = KNOWN.lock();
-    if known.len() == MOST_PATTERNS {
-        known.clear();
-    }
-    known.insert(source.into(), regex.clone());
-    Ok(regex)
+    Ok(pattern::shared(source)?)
 }
 
 /// A negative `most` is no limit.

@@ -93,7 +93,8 @@ impl Type {
             (Value::Object(fields), _) => {
                 let read = |(name, value): (&'a String, &'a Value)| {
                     let of = match self {
-                        Type::Object(known) => known.get(name).filter(|_| !value.is_null())?,
+                        // A field that is null counts as absent. One that is unknown still counts for `==`.
+                        Type::Object(known) if let Some(of) = known.get(name) => (!value.is_null()).then_some(of)?,
                         _ => self.element(),
                     };
                     Some((CelMapKey::String(CelString::from(name.as_str())), of.read(value)))

@@ -9,8 +9,9 @@ use skiff_model::{Timestamp, names};
 use skiff_schema::{Extent, Struct, builtin, canonicalize};
 use skiff_store::Object;
 
-use super::{Check, Column, Subresource, text};
+use super::{Check, Column, ScalePaths, Subresource, text};
 use crate::access::User;
+use crate::custom::Custom;
 use crate::pipeline::allocate::Slot;
 use crate::status::{Result, Status};
 use crate::{ApiServer, validation};
@@ -28,6 +29,7 @@ pub struct Kind {
     pub namespaced: bool,
     pub verbs: &'static [&'static str],
     pub subresources: Vec<Subresource>,
+    pub scale: ScalePaths,
     pub schema: Arc<Struct>,
     /// An object of this kind with nothing set.
     pub blank: Value,
@@ -38,6 +40,8 @@ pub struct Kind {
     pub collection: String,
     /// Set if this kind is another view of objects that are stored as a different one.
     pub alias: Option<Alias>,
+    /// Set if a CustomResourceDefinition gives this kind.
+    pub(crate) custom: Option<Custom>,
 }
 
 pub struct Rules {
@@ -187,6 +191,7 @@ impl Kind {
             namespaced: true,
             verbs: &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
             subresources: Vec::new(),
+            scale: ScalePaths::USUAL,
             schema,
             blank,
             columns: vec![Column::name(), Column::age()],
@@ -194,6 +199,7 @@ impl Kind {
             rules: Rules::PLAIN,
             collection: qualify(plural, group),
             alias: None,
+            custom: None,
         }
     }
 
@@ -204,7 +210,11 @@ impl Kind {
     }
 
     pub fn singular(&self) -> String {
-        self.name.to_lowercase()
+        self.custom.as_ref().map_or_else(|| self.name.to_lowercase(), |custom| custom.names.singular.clone())
+    }
+
+    pub fn list_name(&self) -> String {
+        self.custom.as_ref().map_or_else(|| format!("{}List", self.name), |custom| custom.names.list_kind.clone())
     }
 
     /// As in `deployments.apps`.
@@ -219,7 +229,7 @@ impl Kind {
 
     /// Whether its schema has field numbers.
     pub(crate) fn has_protobuf(&self) -> bool {
-        self.schema.fields.iter().any(|field| !field.facts.tags.is_empty())
+        self.custom.is_none() && self.schema.fields.iter().any(|field| !field.facts.tags.is_empty())
     }
 
     pub(crate) fn identity(&self) -> Value {
@@ -235,6 +245,10 @@ impl Kind {
     pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, part: Option<Subresource>) -> Result<()> {
         self.check(new, |new| {
             validation::metadata(&new.at("metadata"), old.map(|old| &old["metadata"]), self.rules.name);
+            if let Some(custom) = &self.custom {
+                return custom.validate(self, new, old);
+            }
+            validation::standard_finalizers(&new.at("metadata").at("finalizers"));
             if let Some(old) = old.filter(|_| part.is_some_and(Subresource::is_status)) {
                 validation::status::any(&new.at("status"));
                 return (self.rules.validate_status)(new, old);
@@ -245,16 +259,23 @@ impl Kind {
     }
 
     pub(crate) fn has_generation(&self) -> bool {
-        !self.rules.generation_counts.is_empty()
+        self.custom.is_some() || !self.rules.generation_counts.is_empty()
     }
 
     pub(crate) fn is_next_generation(&self, new: &Value, old: &Value) -> bool {
+        if self.custom.is_some() {
+            return !content(new).eq(content(old));
+        }
         self.rules.generation_counts.iter().any(|part| new.pointer(part) != old.pointer(part))
     }
 
     /// A stored object as this kind shows it.
     pub(crate) fn load(&self, stored: &Object) -> Value {
-        let object = serde_json::from_slice(&stored.json).expect("only canonical JSON is stored");
+        self.read(&stored.json)
+    }
+
+    pub(crate) fn read(&self, stored: &[u8]) -> Value {
+        let object = serde_json::from_slice(stored).expect("only canonical JSON is stored");
         match &self.alias {
             Some(alias) => conform((alias.from_stored)(object), &self.api_version, &self.schema),
             None => object,
@@ -294,6 +315,10 @@ impl Selectable {
     pub fn metadata_and(others: impl IntoIterator<Item = Selectable>) -> Vec<Selectable> {
         ["metadata.name", "metadata.namespace"].map(Selectable::new).into_iter().chain(others).collect()
     }
+}
+
+fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata")
 }
 
 fn qualify(plural: &str, group: &str) -> String {

@@ -8,6 +8,7 @@ mod config_map;
 mod controller_revision;
 mod cron_job;
 mod daemon_set;
+mod definition;
 mod deployment;
 mod disruption_budget;
 mod endpoints;
@@ -45,13 +46,14 @@ mod subresource;
 mod template;
 mod token;
 
-pub(crate) use json::{count, fill, holds, items, remove, spell, text, time};
+pub(crate) use definition::CLEANUP;
+pub(crate) use json::{count, fill, holds, items, remove, restore, spell, text, time};
 pub use kind::{Answerer, Context, Deletion, Kind, Measure, Rules, Selectable};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub(crate) use pod_admission::MIRROR_ANNOTATION;
 pub(crate) use priority_class::SYSTEM_CLASSES;
 pub use registry::{Kinds, Registry};
-pub use subresource::Subresource;
+pub use subresource::{ScalePaths, Subresource};
 pub(crate) use template::selector;
 
 pub use crate::output::table::Column;
@@ -94,6 +96,7 @@ fn builtin() -> Vec<Kind> {
         runtime_class::kind(),
         token::review_kind(),
         api_service::kind(),
+        definition::kind(),
     ];
     kinds.extend(review::kinds());
     kinds.extend(rbac::kinds());

@@ -1,46 +1,53 @@
-//! The kinds that are served now. A request works with one snapshot from start to end.
+//! The kinds that are served now: the built-in ones, and those of the stored definitions.
+//! A request works with one snapshot from start to end.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
-use parking_lot::RwLock;
+use skiff_store::{Digest, Key, Mirror, Object, Store};
 
 use super::Kind;
-use crate::catalogue::openapi::Documents;
+use crate::catalogue::openapi::{GroupDocuments, WholeDocuments};
+use crate::custom::{DEFINITIONS, Definition, names};
 use crate::status::{Result, Status};
 
-pub struct Registry(RwLock<Arc<Kinds>>);
+pub struct Registry {
+    store: Store,
+    kinds: Mirror<Kinds>,
+}
 
 impl Registry {
-    pub(crate) fn builtin() -> Registry {
-        Registry(RwLock::new(Kinds::new(super::builtin().into_iter().map(Arc::new))))
+    pub(crate) fn new(store: Store) -> Registry {
+        Registry { store, kinds: Mirror::new(DEFINITIONS) }
     }
 
+    /// Shows every definition whose write has been answered.
     pub fn snapshot(&self) -> Arc<Kinds> {
-        self.0.read().clone()
-    }
-
-    /// Serves `kind` from the next request on, in place of any with its group, version and plural.
-    pub fn register(&self, kind: Kind) {
-        let (mut kinds, kind) = (self.0.write(), Arc::new(kind));
-        *kinds = Kinds::new(kinds.without(&kind.group, &kind.version, &kind.plural).chain([kind.clone()]));
-    }
-
-    /// Stops serving a kind. Its objects stay in the store.
-    pub fn unregister(&self, group: &str, version: &str, plural: &str) {
-        let mut kinds = self.0.write();
-        *kinds = Kinds::new(kinds.without(group, version, plural));
+        self.kinds.read(&self.store)
     }
 }
 
+#[derive(Clone)]
 pub struct Kinds {
-    /// In the order of discovery, in which kubectl takes the first match for a name.
-    all: Vec<Arc<Kind>>,
-    pub(crate) openapi: Documents,
+    groups: BTreeMap<Arc<str>, Arc<Group>>,
+    pub(crate) openapi: Arc<WholeDocuments>,
+}
+
+#[derive(Clone, Default)]
+struct Group {
+    /// The place in discovery of a built-in group. kubectl takes the first match for a name.
+    rank: Option<usize>,
+    builtin: Vec<Arc<Kind>>,
+    /// By plural.
+    definitions: BTreeMap<String, Arc<Definition>>,
+    openapi: Arc<GroupDocuments>,
 }
 
 impl Kinds {
     pub fn find(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Kind>> {
-        self.all.iter().find(|kind| is_named(kind, group, version, plural))
+        let group = self.groups.get(group)?;
+        let custom = group.definitions.get(plural).into_iter().flat_map(|definition| &definition.kinds);
+        group.builtin.iter().chain(custom).find(|kind| kind.plural == plural && kind.version == version)
     }
 
     pub(crate) fn core(&self, plural: &str) -> Result<Arc<Kind>> {
@@ -48,35 +55,92 @@ impl Kinds {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Kind> {
-        self.all.iter().map(|kind| &**kind)
+        self.groups().into_iter().flat_map(|group| self.of_group(group))
+    }
+
+    pub fn of_group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Kind> + use<'a> {
+        self.groups.get(group).into_iter().flat_map(|group| group.kinds())
     }
 
     pub fn of(&self, group: &str, version: &str) -> impl Iterator<Item = &Kind> {
-        self.all().filter(move |kind| kind.group == group && kind.version == version)
+        self.of_group(group).filter(move |kind| kind.version == version)
     }
 
+    /// The built-in ones first.
     pub fn groups(&self) -> Vec<&str> {
-        distinct(self.all().map(|kind| kind.group.as_str()))
+        let mut served: Vec<_> = self.groups.iter().filter(|(_, group)| group.kinds().next().is_some()).collect();
+        served.sort_by_key(|(_, group)| group.rank.unwrap_or(usize::MAX));
+        served.into_iter().map(|(name, _)| &**name).collect()
     }
 
+    /// The preferred one first.
     pub fn versions(&self, group: &str) -> Vec<&str> {
-        distinct(self.all().filter(|kind| kind.group == group).map(|kind| kind.version.as_str()))
+        let mut versions: Vec<_> = self.of_group(group).map(|kind| kind.version.as_str()).collect();
+        versions.sort_by_key(|version| names::rank(version));
+        versions.dedup();
+        versions
     }
 
-    fn new(all: impl Iterator<Item = Arc<Kind>>) -> Arc<Kinds> {
-        Arc::new(Kinds { all: all.collect(), openapi: Documents::default() })
+    /// By a name such as `widgets.example.com`.
+    pub(crate) fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
+        let (plural, group) = name.split_once('.')?;
+        self.groups.get(group)?.definitions.get(plural)
     }
 
-    fn without(&self, group: &str, version: &str, plural: &str) -> impl Iterator<Item = Arc<Kind>> {
-        self.all.iter().filter(move |kind| !is_named(kind, group, version, plural)).cloned()
+    pub(crate) fn definitions_of(&self, group: &str) -> impl Iterator<Item = &Arc<Definition>> {
+        self.groups.get(group).into_iter().flat_map(|group| group.definitions.values())
+    }
+
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.groups.values().flat_map(|group| group.definitions.values())
+    }
+
+    pub(crate) fn is_builtin(&self, collection: &str) -> bool {
+        let group = collection.split_once('.').and_then(|(_, group)| self.groups.get(group));
+        group.is_some_and(|group| group.builtin.iter().any(|kind| kind.resource() == collection))
+    }
+
+    pub(crate) fn documents_of(&self, group: &str) -> Option<&GroupDocuments> {
+        self.groups.get(group).map(|group| &*group.openapi)
     }
 }
 
-fn is_named(kind: &Kind, group: &str, version: &str, plural: &str) -> bool {
-    kind.plural == plural && kind.group == group && kind.version == version
+impl Group {
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.builtin
+            .iter()
+            .chain(self.definitions.values().flat_map(|definition| &definition.kinds))
+            .map(|kind| &**kind)
+    }
 }
 
-fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut seen = std::collections::BTreeSet::new();
-    names.filter(|name| seen.insert(*name)).collect()
+impl Default for Kinds {
+    fn default() -> Kinds {
+        static BUILTIN: LazyLock<Vec<Arc<Kind>>> =
+            LazyLock::new(|| super::builtin().into_iter().map(Arc::new).collect());
+        let mut groups = BTreeMap::<Arc<str>, Arc<Group>>::new();
+        for (rank, kind) in BUILTIN.iter().enumerate() {
+            let group = Arc::make_mut(groups.entry(kind.group.as_str().into()).or_default());
+            group.rank.get_or_insert(rank);
+            group.builtin.push(kind.clone());
+        }
+        Kinds { groups, openapi: Arc::default() }
+    }
+}
+
+impl Digest for Kinds {
+    fn update(&mut self, key: &Key, object: Option<&Object>) {
+        let Some((plural, name)) = key.name().split_once('.') else { return };
+        let is_builtin = self.is_builtin(key.name());
+        let group = Arc::make_mut(self.groups.entry(name.into()).or_default());
+        let before = group.definitions.remove(plural);
+        if let Some(mut definition) = object.and_then(|object| Definition::read(object, before.as_deref())) {
+            definition.kinds.retain(|_| !is_builtin);
+            group.definitions.insert(plural.into(), definition.into());
+        }
+        (group.openapi, self.openapi) = Default::default();
+        if group.builtin.is_empty() && group.definitions.is_empty() {
+            self.groups.remove(name);
+        }
+    }
 }

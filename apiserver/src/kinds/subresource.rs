@@ -1,5 +1,6 @@
 //! The paths below an object, and the kinds that exist only as their bodies.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -30,6 +31,22 @@ pub struct Part {
     pub take: fn(&mut Value, &Value),
     /// Takes the place of the kind's own rule.
     pub validate: fn(&Check, Option<&Value>),
+}
+
+/// Where an object has what its Scale shows, as JSON pointers.
+pub struct ScalePaths {
+    pub wanted: Cow<'static, str>,
+    pub present: Cow<'static, str>,
+    /// For a custom kind, which keeps its selector as a text.
+    pub selector: Option<String>,
+}
+
+impl ScalePaths {
+    pub const USUAL: ScalePaths = ScalePaths {
+        wanted: Cow::Borrowed("/spec/replicas"),
+        present: Cow::Borrowed("/status/replicas"),
+        selector: None,
+    };
 }
 
 impl Subresource {

@@ -18,7 +18,9 @@ impl Format {
         let rows = RowObject::parse(query.text("includeObject"))?;
         let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).filter(|accept| !accept.is_empty());
         let mut offers = accept.unwrap_or(JSON).split(',').filter_map(|choice| offer(choice, json, rows));
-        offers.find(|format| format.media != Media::Protobuf || kind.has_protobuf()).ok_or_else(|| {
+        let has_protobuf =
+            |format: &Format| kind.has_protobuf() || (kind.custom.is_some() && format.is_metadata_only());
+        offers.find(|format| format.media != Media::Protobuf || has_protobuf(format)).ok_or_else(|| {
             let message = format!("only the following media types are accepted: {}", MEDIA_TYPES.join(", "));
             Status::new(406, "NotAcceptable", message)
         })

@@ -48,6 +48,10 @@ enum View {
 }
 
 impl Format {
+    pub fn is_metadata_only(self) -> bool {
+        matches!(self.view, View::Metadata)
+    }
+
     pub fn respond(self, code: StatusCode, body: impl Into<Body>) -> Response {
         let media_type = match self.media {
             Media::Json | Media::IndentedJson => JSON,
@@ -135,11 +139,10 @@ impl Format {
 
     /// A list without its items, and the field that they go in.
     fn list_head(self, kind: &Kind, metadata: Value) -> (Value, &'static str) {
-        let list =
-            |api_version, name| json!({"apiVersion": api_version, "kind": format!("{name}List"), "metadata": metadata});
+        let list = |api_version, name: &str| json!({"apiVersion": api_version, "kind": name, "metadata": metadata});
         match self.view {
-            View::Whole => (list(kind.api_version.as_str(), kind.name.as_str()), "items"),
-            View::Metadata => (list("meta.k8s.io/v1", "PartialObjectMetadata"), "items"),
+            View::Whole => (list(kind.api_version.as_str(), &kind.list_name()), "items"),
+            View::Metadata => (list("meta.k8s.io/v1", "PartialObjectMetadataList"), "items"),
             View::Table(_) => (table::head(kind, metadata), "rows"),
         }
     }

@@ -3,16 +3,18 @@
 use serde_json::{Value, json};
 use skiff_model::Timestamp;
 
-use crate::kinds::{Kind, time};
+use crate::custom::json_path::JsonPath;
+use crate::kinds::{Kind, count, text, time};
 use crate::status::{Result, Status};
 
 #[derive(Clone)]
 pub struct Column {
     name: String,
-    json_type: &'static str,
-    format: &'static str,
-    /// Shown only by `-o wide`.
-    wide: bool,
+    json_type: String,
+    format: String,
+    description: String,
+    /// Above 0, it is shown only by `-o wide`.
+    priority: i64,
     cell: Cell,
 }
 
@@ -21,11 +23,13 @@ enum Cell {
     /// The value at a JSON pointer, or else the other.
     Field(String, Value),
     Computed(fn(&Value, Timestamp) -> Value),
+    /// A custom kind's. It stays empty if its path cannot be read.
+    Found(Option<JsonPath>),
 }
 
 impl Column {
     pub fn name() -> Column {
-        Column { format: "name", ..Column::field("Name", "/metadata/name", "") }
+        Column { format: "name".into(), ..Column::field("Name", "/metadata/name", "") }
     }
 
     /// For a name that is shown with a remark.
@@ -42,19 +46,42 @@ impl Column {
     }
 
     pub fn integer(name: &str, pointer: &str) -> Column {
-        Column { json_type: "integer", ..Column::field(name, pointer, 0) }
+        Column::field(name, pointer, 0).of_type("integer")
     }
 
     pub fn computed(name: &str, cell: fn(&Value, Timestamp) -> Value) -> Column {
         Column::new(name, Cell::Computed(cell))
     }
 
+    /// From one of a definition's `additionalPrinterColumns`.
+    pub(crate) fn printing(column: &Value) -> Column {
+        let path = text(&column["jsonPath"]);
+        let usual = || format!("Custom resource definition column (in JSONPath format): {path}");
+        Column {
+            format: text(&column["format"]).into(),
+            description: column["description"].as_str().map_or_else(usual, String::from),
+            priority: count(&column["priority"]),
+            ..Column::new(text(&column["name"]), Cell::Found(JsonPath::parse(path))).of_type(text(&column["type"]))
+        }
+    }
+
+    pub fn of_type(self, json_type: &str) -> Column {
+        Column { json_type: json_type.into(), ..self }
+    }
+
     pub fn wide(self) -> Column {
-        Column { wide: true, ..self }
+        Column { priority: 1, ..self }
     }
 
     fn new(name: &str, cell: Cell) -> Column {
-        Column { name: name.into(), json_type: "string", format: "", wide: false, cell }
+        Column {
+            name: name.into(),
+            json_type: "string".into(),
+            format: String::new(),
+            description: String::new(),
+            priority: 0,
+            cell,
+        }
     }
 }
 
@@ -81,7 +108,7 @@ impl RowObject {
 
 /// A table without its rows.
 pub(super) fn head(kind: &Kind, metadata: Value) -> Value {
-    let define = |Column { name, json_type, format, wide, .. }: &Column| json!({"name": name, "type": json_type, "format": format, "description": "", "priority": u8::from(*wide)});
+    let define = |Column { name, json_type, format, description, priority, .. }: &Column| json!({"name": name, "type": json_type, "format": format, "description": description, "priority": priority});
     let columns: Value = kind.columns.iter().map(define).collect();
     json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "metadata": metadata, "columnDefinitions": columns})
 }
@@ -90,6 +117,7 @@ pub(super) fn row(kind: &Kind, object: Value, carried: RowObject, now: Timestamp
     let cell = |column: &Column| match &column.cell {
         Cell::Field(pointer, unset) => object.pointer(pointer).filter(|value| *value != "").unwrap_or(unset).clone(),
         Cell::Computed(cell) => cell(&object, now),
+        Cell::Found(path) => typed(path.as_ref().and_then(|path| path.first(&object)), &column.json_type, now),
     };
     let cells = kind.columns.iter().map(cell).collect();
     let object = match carried {
@@ -98,6 +126,20 @@ pub(super) fn row(kind: &Kind, object: Value, carried: RowObject, now: Timestamp
         RowObject::Whole => object,
     };
     Value::from_iter([("cells", cells), ("object", object)])
+}
+
+/// Null if what was found is not of the column's type.
+fn typed(found: Option<&Value>, json_type: &str, now: Timestamp) -> Value {
+    match (json_type, found.unwrap_or(&Value::Null)) {
+        (_, Value::Null) => Value::Null,
+        ("string", it @ Value::String(_)) | ("number", it @ Value::Number(_)) | ("boolean", it @ Value::Bool(_)) => {
+            it.clone()
+        }
+        ("string", other) => other.to_string().into(),
+        ("integer", Value::Number(number)) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+        ("date", then @ Value::String(_)) => age(then, now).into(),
+        _ => Value::Null,
+    }
 }
 
 /// How long ago `then`, a time in JSON, was.

@@ -38,7 +38,7 @@ impl Call<'_> {
 
     pub(super) async fn delete_collection(&mut self, body: &[u8]) -> Result<Response> {
         let options = &self.delete_options(body)?;
-        let page = self.page()?;
+        let page = self.page().await?;
         let (server, target, user) = (self.server, &self.target, &self.user);
         let names: Vec<_> = page.objects.iter().map(|object| object.key.name().to_owned()).collect();
         let deletes = stream::iter(names).map(|name| async move {

@@ -1,7 +1,7 @@
 //! The steps *decode*, *default* and *own*: from what a request says, to the object that it asks for.
 
 use serde_json::{Value, json};
-use skiff_schema::ownership::{Conflict, Write};
+use skiff_schema::ownership::{Conflict, Refusal, Write};
 use skiff_schema::{Extent, canonicalize, strategic, text};
 
 use super::options::{UnknownFields, WriteOptions};
@@ -11,11 +11,19 @@ use crate::request::body;
 use crate::status::{Result, Status};
 use crate::validation::Problem;
 
-pub const PATCH_TYPES: [&str; 4] = [JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY];
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
+
+/// A custom kind's schema has no merge keys for a strategic patch.
+pub fn patch_types(kind: &Kind) -> &'static [&'static str] {
+    if kind.custom.is_some() {
+        &[JSON_PATCH, MERGE_PATCH, APPLY]
+    } else {
+        &[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY]
+    }
+}
 
 #[derive(Clone)]
 pub enum Edit {
@@ -38,9 +46,9 @@ impl Call<'_> {
             ("update", _) => (Edit::Replace, whole()?),
             (_, JSON_PATCH) => (Edit::JsonPatch, json()?),
             (_, MERGE_PATCH) => (Edit::MergePatch, json()?),
-            (_, STRATEGIC_PATCH) => (Edit::StrategicPatch, json()?),
+            (_, STRATEGIC_PATCH) if self.target.body_kind().custom.is_none() => (Edit::StrategicPatch, json()?),
             (_, APPLY) => (Edit::Apply, text::from_yaml(bytes).map_err(Status::bad_request)?),
-            _ => return Err(Status::unsupported_media_type(&PATCH_TYPES)),
+            _ => return Err(Status::unsupported_media_type(patch_types(self.target.body_kind()))),
         };
         Ok((edit(document.value), document.duplicates))
     }
@@ -82,6 +90,9 @@ impl Call<'_> {
             out_of_reach: target.out_of_reach(),
         };
         let base = old.unwrap_or(&kind.blank);
+        if let (Edit::Create(object) | Edit::Apply(object), None) = (&edit, old) {
+            self.definition_allows(object)?;
+        }
         let is_patch = !matches!(edit, Edit::Create(_) | Edit::Replace(_) | Edit::Apply(_));
         let mut asked = match edit {
             Edit::Create(object) | Edit::Replace(object) => object,
@@ -128,7 +139,7 @@ impl Call<'_> {
 
         let kind = &self.target.kind;
         let config = self.target.as_parent(config);
-        let mut new = write.apply(old.unwrap_or(&kind.blank), &config, options.force).map_err(|all| conflicts(&all))?;
+        let mut new = write.apply(old.unwrap_or(&kind.blank), &config, options.force).map_err(refusal)?;
         canonicalize(&mut new, &kind.schema, Extent::Whole).map_err(Status::bad_request)?;
         (kind.rules.defaults)(&mut new);
         Ok(self.target.confine(new, old))
@@ -142,7 +153,7 @@ impl Call<'_> {
         duplicates: &[String],
         policy: UnknownFields,
     ) -> Result<()> {
-        let Kind { name, api_version, version, schema, .. } = self.target.body_kind();
+        let Kind { name, api_version, version, schema, custom, .. } = self.target.body_kind();
         let refuse = |why: String| {
             Status::bad_request(format!("{name} in version {version:?} cannot be handled as a {name}: {why}"))
         };
@@ -150,6 +161,11 @@ impl Call<'_> {
             if let Some(found) = object[key].as_str().filter(|found| !found.is_empty() && found != expected) {
                 return Err(Status::bad_request(format!(
                     "the {key} in the body is {found:?}, but this path takes {expected:?}"
+                )));
+            }
+            if custom.is_some() && object[key] != *expected {
+                return Err(Status::bad_request(format!(
+                    "the {key} is missing in the body; this path takes {expected:?}"
                 )));
             }
         }
@@ -198,8 +214,19 @@ fn invalid_patch(cause: &Status) -> Status {
     Status::invalid("", "", "", &[problem])
 }
 
-fn conflicts(all: &[Conflict]) -> Status {
-    let each: Vec<_> = all.iter().map(|Conflict { owner, path }| format!("conflict with {owner}: {path}")).collect();
+fn refusal(refusal: Refusal) -> Status {
+    match refusal {
+        Refusal::Conflicts(all) => conflicts(&all),
+        Refusal::Ambiguous(why) => Status::bad_request(format!("cannot apply this configuration: {why}")),
+    }
+}
+
+pub(super) fn conflicts(all: &[Conflict]) -> Status {
+    let of_one_owner = |some: &[Conflict]| match all {
+        [Conflict { owner, path }] => format!("conflict with {owner}: {path}"),
+        _ => some.iter().fold(format!("conflicts with {}:", some[0].owner), |text, it| text + "\n- " + &it.path),
+    };
+    let each: Vec<_> = all.chunk_by(|a, b| a.owner == b.owner).map(of_one_owner).collect();
     let count = if all.len() == 1 { "1 conflict".into() } else { format!("{} conflicts", all.len()) };
     let cause = |Conflict { owner, path }: &Conflict| json!({"reason": "FieldManagerConflict", "message": format!("conflict with {owner}"), "field": path});
     let status = Status::new(409, "Conflict", format!("Apply failed with {count}: {}", each.join("\n")));

@@ -10,6 +10,7 @@ mod binding;
 mod bootstrap;
 mod connect;
 mod convert;
+mod definitions;
 mod delete;
 mod edit;
 mod eviction;
@@ -29,7 +30,8 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 pub use bootstrap::bootstrap;
 use bytes::Bytes;
-pub use edit::PATCH_TYPES;
+pub(crate) use definitions::resume as resume_definitions;
+pub use edit::patch_types;
 use http::header::WARNING;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde_json::Value;
@@ -93,6 +95,7 @@ pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result
     let mut response = call.dispatch(verb, body).await.unwrap_or_else(|status| format.status(&status));
     if call.written.is_some() {
         bootstrap::restore(&server, &call.target).await;
+        definitions::follow_up(&server, &call.target.kind).await;
     }
     call.add_headers(&head.method, response.headers_mut());
     if server.audit.is_some() {
@@ -161,7 +164,10 @@ impl Call<'_> {
             (Answer::Stored(object), Some(Subresource::Scale)) => {
                 self.format.encode_object(shown_as, self.target.show(self.load(&object).await?), self.now)
             }
-            (Answer::Stored(object), _) => self.format.encode_stored(kind, &object, self.now),
+            (Answer::Stored(mut object), _) => {
+                self.convert_for_answer(std::slice::from_mut(&mut object)).await?;
+                self.format.encode_stored(kind, &object, self.now)
+            }
             (Answer::Unstored(object), _) => self.format.encode_object(shown_as, self.target.show(object), self.now),
         };
         Ok(self.format.respond(code, body))
@@ -175,7 +181,8 @@ impl Call<'_> {
                 headers.insert("skiff-unchanged", HeaderValue::from_static("true"));
             }
         }
-        for warning in self.warnings.iter().take(MOST_WARNINGS) {
+        let deprecation = self.target.kind.custom.iter().flat_map(|custom| &custom.deprecation);
+        for warning in deprecation.chain(&self.warnings).take(MOST_WARNINGS) {
             // A warning can quote the user, whose text must not end the header or its quotes.
             let text: String = warning.chars().filter(|c| !c.is_control()).take(256).collect();
             let quoted = format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));

@@ -6,6 +6,7 @@ use http::StatusCode;
 use serde_json::json;
 use skiff_store::{Error, Page, Position, Revision};
 
+use super::convert::{convert, late_tests};
 use super::options::validate_options;
 use super::{Answer, Call};
 use crate::request::selection;
@@ -18,10 +19,10 @@ impl Call<'_> {
     }
 
     pub(super) async fn list(&self) -> Result<Response> {
-        self.show_page(self.page()?).await
+        self.show_page(self.page().await?).await
     }
 
-    pub(super) fn page(&self) -> Result<Page> {
+    pub(super) async fn page(&self) -> Result<Page> {
         let (revision, token) = (self.asked_revision()?, self.query.text("continue"));
         let matching = self.query.text("resourceVersionMatch");
         validate_options("ListOptions", &json!({"resourceVersionMatch": matching}), |options| {
@@ -50,13 +51,24 @@ impl Call<'_> {
                 revision.filter(|_| is_exact).map(|revision| Position { revision, after: None, remaining: None })
             }
         };
-        match (self.server.store.list(&selection(&self.target, &self.query)?, position.as_ref(), limit), position) {
-            (Err(Error::HistoryGone { .. }), Some(position)) if token.is_some() => Err(self.expired(position)),
-            (outcome, _) => Ok(outcome?),
+        let mut selection = selection(&self.target, &self.query)?;
+        let late = late_tests(&self.target.kind, &mut selection);
+        let mut page = match (self.server.store.list(&selection, position.as_ref(), limit), position) {
+            (Err(Error::HistoryGone { .. }), Some(position)) if token.is_some() => return Err(self.expired(position)),
+            (outcome, _) => outcome?,
+        };
+        if let Some(late) = late {
+            let mut shown = page.objects.clone();
+            convert(self.server, &self.target.kind, &mut shown).await?;
+            let mut verdicts = shown.iter().map(|object| late.matches(object));
+            page.objects.retain(|_| verdicts.next() == Some(true));
+            page.next.iter_mut().for_each(|next| next.remaining = None);
         }
+        Ok(page)
     }
 
-    pub(super) async fn show_page(&self, page: Page) -> Result<Response> {
+    pub(super) async fn show_page(&self, mut page: Page) -> Result<Response> {
+        self.convert_for_answer(&mut page.objects).await?;
         let mut metadata = json!({"resourceVersion": page.revision.to_string()});
         if let Some(next) = page.next {
             metadata["continue"] = write_token(&next).into();

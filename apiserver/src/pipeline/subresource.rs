@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 use skiff_model::LabelSelector;
 
-use super::write::take_metadata;
-use crate::kinds::{Kind, Subresource};
+use crate::kinds::{Kind, Subresource, count, restore, text};
 use crate::request::Target;
 use crate::status::Result;
 
@@ -27,11 +26,21 @@ impl Target {
             return object;
         }
         let shared = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"];
-        let metadata: Value = shared.into_iter().map(|name| (name, object["metadata"][name].clone())).collect();
-        let selector: LabelSelector = serde_json::from_value(crate::kinds::selector(&object)).unwrap_or_default();
-        let replicas = object["status"]["replicas"].as_i64().unwrap_or_default();
-        json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata,
-            "spec": {"replicas": object["spec"]["replicas"]}, "status": {"replicas": replicas, "selector": selector.to_string()}})
+        let metadata: Value =
+            shared.into_iter().filter_map(|name| Some((name, object["metadata"].get(name)?.clone()))).collect();
+        let (paths, at) = (&self.kind.scale, |pointer: &str| object.pointer(pointer).unwrap_or(&Value::Null));
+        let selector = match self.kind.custom {
+            Some(_) => paths.selector.as_deref().map_or("", |pointer| text(at(pointer))).to_owned(),
+            None => {
+                serde_json::from_value::<LabelSelector>(crate::kinds::selector(&object)).unwrap_or_default().to_string()
+            }
+        };
+        let mut scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata,
+            "spec": {"replicas": count(at(&paths.wanted))}, "status": {"replicas": count(at(&paths.present))}});
+        if !selector.is_empty() {
+            scale["status"]["selector"] = selector.into();
+        }
+        scale
     }
 
     /// The whole object, once `shown` has been edited. The inverse of [`Self::show`].
@@ -53,30 +62,40 @@ impl Target {
         }
         let identity = ["name", "uid", "resourceVersion"].into_iter();
         let metadata: Value = identity.filter_map(|name| Some((name, shown["metadata"].get(name)?.clone()))).collect();
-        let spec: Value =
-            shown["spec"].get("replicas").map(|replicas| ("replicas", replicas.clone())).into_iter().collect();
-        json!({"metadata": metadata, "spec": spec})
+        let names = self.kind.scale.wanted.rsplit('/').filter(|name| !name.is_empty());
+        let nest =
+            |replicas: &Value| names.fold(replicas.clone(), |inner, name| json!({name.replace("~1", "/"): inner}));
+        let mut parent = shown["spec"].get("replicas").map_or_else(|| json!({"spec": {}}), nest);
+        parent["metadata"] = metadata;
+        parent
     }
 
     /// Undoes the changes that this path may not make.
     pub(super) fn confine(&self, mut new: Value, old: Option<&Value>) -> Value {
         if let Some((part, old)) = self.subresource.and_then(Subresource::part).zip(old) {
-            let mut confined = old.clone();
-            (part.take)(&mut confined["spec"], &new["spec"]);
-            for name in ["managedFields", "resourceVersion", "uid"] {
-                take_metadata(&mut confined, name);
-                take_metadata(&mut new, name).into_iter().for_each(|value| confined["metadata"][name] = value);
-            }
-            return confined;
+            return only(&new, old, |confined| (part.take)(&mut confined["spec"], &new["spec"]));
+        }
+        if let (Some(Subresource::Status), Some(old), Some(_)) = (self.subresource, old, &self.kind.custom) {
+            return only(&new, old, |confined| restore(confined, &new, "status"));
         }
         if let (Some(Subresource::Status), Some(old)) = (self.subresource, old) {
             (self.kind.rules.confine_status)(&mut new, old);
         }
         match (self.out_of_reach(), old) {
-            (Some(part), Some(old)) => new[part] = old[part].clone(),
-            (Some(part), None) if !self.kind.rules.created_with_status => new[part] = self.kind.blank[part].clone(),
+            (Some(part), Some(old)) => restore(&mut new, old, part),
+            (Some(part), None) if !self.kind.rules.created_with_status => restore(&mut new, &self.kind.blank, part),
             _ => {}
         }
         new
     }
+}
+
+/// `old`, with what `take` takes from `new`, and with the metadata that is about the write itself.
+fn only(new: &Value, old: &Value, take: impl FnOnce(&mut Value)) -> Value {
+    let mut confined = old.clone();
+    take(&mut confined);
+    for name in ["managedFields", "resourceVersion", "uid"] {
+        restore(&mut confined["metadata"], &new["metadata"], name);
+    }
+    confined
 }

@@ -1,5 +1,7 @@
 //! The step *fan out*: a watch of the store, as a stream of events in a response.
 
+mod custom;
+
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,13 +11,15 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use parking_lot::Mutex;
 use serde_json::json;
-use skiff_store::{Bookmarker, EventKind, Notice, Revision, Start, Watch};
+use skiff_store::{Bookmarker, EventKind, Notice, Object, Revision, Start, Watch};
 use tokio::time::{Instant, Interval, interval_at, sleep_until};
 
+use self::custom::CustomWatch;
 use super::Call;
 use super::options::validate_options;
 use crate::ApiServer;
@@ -59,7 +63,9 @@ impl Call<'_> {
         };
         let timeout = self.query.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
         let (format, media_type) = self.format.for_watch();
-        let body = match self.server.store.watch(selection(&self.target, &self.query)?, start) {
+        let mut selection = selection(&self.target, &self.query)?;
+        let custom = CustomWatch::open(self.server, &self.target.kind, &mut selection)?;
+        let body = match self.server.store.watch(selection, start) {
             // Clients look for a 410 in the stream, not in the status line.
             Err(error) => format.frame("ERROR", &format.encode_status(&error.into())).into(),
             Ok(watch) => {
@@ -73,6 +79,8 @@ impl Call<'_> {
                     format,
                     format_name: format!("{} {format:?}", self.target.kind.api_version),
                     watch,
+                    custom,
+                    has_ended: false,
                     marks_caught_up: with_state == Some(true),
                     bookmarks: wants_bookmarks.then(|| interval_at(Instant::now() + BOOKMARK_EVERY, BOOKMARK_EVERY)),
                     deadline: Instant::now() + timeout.unwrap_or(LONGEST_WATCH).min(LONGEST_WATCH),
@@ -93,6 +101,8 @@ struct Stream {
     /// Watches with the same name for their format share each event's bytes.
     format_name: String,
     watch: Watch,
+    custom: Option<Box<CustomWatch>>,
+    has_ended: bool,
     marks_caught_up: bool,
     bookmarks: Option<Interval>,
     deadline: Instant,
@@ -102,48 +112,69 @@ struct Stream {
 impl Stream {
     /// `None` ends the watch.
     async fn next_chunk(&mut self) -> Option<Bytes> {
-        let first = loop {
-            let due = async {
-                match &mut self.bookmarks {
-                    Some(every) => every.tick().await,
-                    None => std::future::pending().await,
-                }
+        let mut frames = Vec::new();
+        while frames.is_empty() && !self.has_ended {
+            let notices = self.next_notices().await?;
+            frames = match &self.custom {
+                None => notices.iter().filter_map(|notice| self.frame(notice)).collect(),
+                Some(custom) => match custom.frames(self, &notices).await {
+                    Ok(frames) => frames,
+                    Err(status) => {
+                        self.has_ended = true;
+                        vec![self.format.frame("ERROR", &self.format.encode_status(&status))]
+                    }
+                },
             };
+        }
+        if frames.len() > 1 { Some(frames.concat().into()) } else { frames.pop() }
+    }
+
+    async fn next_notices(&mut self) -> Option<Vec<Notice>> {
+        let first = loop {
+            let due = self.bookmarks.as_mut().map(Interval::tick);
+            let redefined = self.custom.as_mut().map(|custom| custom.redefined(&self.server, &self.kind));
             tokio::select! {
                 biased;
                 () = sleep_until(self.deadline) => return None,
-                _ = due => self.watch.bookmarker().request(),
-                notice = self.watch.next() => if let Some(frame) = self.frame(notice?) { break frame },
+                Some(_) = OptionFuture::from(due) => self.watch.bookmarker().request(),
+                notice = self.watch.next() => break notice?,
+                Some(()) = OptionFuture::from(redefined) => {
+                    // What happened before must still be told: above all, that its objects were deleted.
+                    self.has_ended = true;
+                    return Some(std::iter::from_fn(|| self.watch.try_next()).collect());
+                }
             }
         };
-        let (mut size, mut frames) = (first.len(), vec![first]);
+        let (mut size, mut notices) = (0, vec![first]);
         while size < CHUNK
             && let Some(notice) = self.watch.try_next()
         {
-            frames.extend(self.frame(notice).inspect(|frame| size += frame.len()));
+            size += if let Notice::Event(event) = &notice { event.object.json.len() } else { 0 };
+            notices.push(notice);
         }
-        Some(if frames.len() == 1 { frames.remove(0) } else { frames.concat().into() })
+        Some(notices)
     }
 
-    fn frame(&self, notice: Notice) -> Option<Bytes> {
-        let now = || self.server.clock.now();
-        let bookmark = |revision: Revision, mut metadata: serde_json::Value| {
+    fn frame(&self, notice: &Notice) -> Option<Bytes> {
+        let bookmark = |revision: &Revision, mut metadata: serde_json::Value| {
             metadata["resourceVersion"] = revision.to_string().into();
-            self.format.frame("BOOKMARK", &self.format.encode_bookmark(&self.kind, metadata, now()))
+            self.format.frame("BOOKMARK", &self.format.encode_bookmark(&self.kind, metadata, self.server.clock.now()))
         };
         match notice {
-            Notice::Event(event) => Some(event.encoded(&self.format_name, || {
-                let event_type = match event.kind {
-                    EventKind::Added => "ADDED",
-                    EventKind::Modified => "MODIFIED",
-                    EventKind::Deleted => "DELETED",
-                };
-                self.format.frame(event_type, &self.format.encode_stored(&self.kind, &event.object, now()))
-            })),
+            Notice::Event(event) => Some(event.encoded(&self.format_name, || self.event(event.kind, &event.object))),
             Notice::CaughtUp(revision) => (self.marks_caught_up && self.bookmarks.is_some())
                 .then(|| bookmark(revision, json!({"annotations": {"k8s.io/initial-events-end": "true"}}))),
             Notice::Bookmark(revision) => Some(bookmark(revision, json!({}))),
         }
+    }
+
+    fn event(&self, kind: EventKind, object: &Object) -> Bytes {
+        let event_type = match kind {
+            EventKind::Added => "ADDED",
+            EventKind::Modified => "MODIFIED",
+            EventKind::Deleted => "DELETED",
+        };
+        self.format.frame(event_type, &self.format.encode_stored(&self.kind, object, self.server.clock.now()))
     }
 }
 

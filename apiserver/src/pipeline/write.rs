@@ -37,7 +37,8 @@ impl Call<'_> {
             match self.stored() {
                 Ok(stored) => {
                     let old = self.load(&stored).await?;
-                    let new = self.edited(edit.clone(), &duplicates, Some(&old), &options)?;
+                    let mut new = self.edited(edit.clone(), &duplicates, Some(&old), &options)?;
+                    self.own_across_versions(&old, &mut new, options.force || !matches!(edit, Edit::Apply(_))).await?;
                     let old = Current { revision: stored.revision, object: old };
                     if let Some(answer) = self.update(old, new, matches!(edit, Edit::Replace(_)), &options).await? {
                         return Ok((StatusCode::OK, answer));
@@ -180,7 +181,9 @@ impl Call<'_> {
 
     async fn replace(&mut self, key: Key, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
         let revision = match delete::is_due(&self.target.kind, &new) {
-            false if new != old.object && !dry_run => return self.commit(key, Some(old.revision), new, false).await,
+            false if (new != old.object || self.is_in_old_version(&key)) && !dry_run => {
+                return self.commit(key, Some(old.revision), new, false).await;
+            }
             true if !dry_run => match self.settle(self.server.store.remove(key, old.revision).await)? {
                 Some(removed) => removed.revision,
                 None => return Ok(None),

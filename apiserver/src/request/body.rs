@@ -33,6 +33,7 @@ pub fn decode(bytes: &[u8], media_type: &str, schema: &Struct) -> Result<Documen
     match media_type {
         JSON => text::from_json(bytes).map_err(Status::bad_request),
         YAML => text::from_yaml(bytes).map_err(Status::bad_request),
+        _ if schema.json_schema.is_some() => Err(Status::unsupported_media_type(&[JSON, YAML])),
         protobuf::MEDIA_TYPE => {
             let value = protobuf::decode(bytes, schema).map_err(Status::bad_request)?;
             Ok(Document { value, duplicates: Vec::new() })

@@ -75,6 +75,22 @@ impl<'a> Check<'a> {
         self.value.as_i64().unwrap_or_default()
     }
 
+    pub fn path(&self) -> impl Display {
+        self.path
+    }
+
+    /// Whether any rule has reported such a problem, anywhere in the object.
+    pub fn has_found(&self, test: impl Fn(&Problem) -> bool) -> bool {
+        self.problems.borrow().iter().any(test)
+    }
+
+    /// What `rules` would report from here. Nothing is reported, unless it is then given to [`Check::adopt`].
+    pub fn trial(&self, rules: impl FnOnce(&Check)) -> Vec<Problem> {
+        let problems = RefCell::default();
+        rules(&Check { value: self.value, path: self.path, problems: &problems });
+        problems.into_inner()
+    }
+
     // Rules.
 
     pub fn required(&self) -> &Self {
@@ -181,7 +197,18 @@ impl<'a> Check<'a> {
         self.report("FieldValueTooLong", "Too long", format_args!("may not be more than {most} bytes"));
     }
 
-    fn report(&self, reason: &'static str, heading: &str, detail: impl Display) {
+    /// For what is no one field's fault.
+    pub fn overall(&self, detail: impl Display) {
+        Check { path: FieldPath::Root.field("<nil>"), ..*self }.report("FieldValueInvalid", "Invalid value", detail);
+    }
+
+    pub fn adopt(&self, found: Vec<Problem>) {
+        let mut problems = self.problems.borrow_mut();
+        let room = MOST_PROBLEMS.saturating_sub(problems.len());
+        problems.extend(found.into_iter().take(room));
+    }
+
+    pub fn report(&self, reason: &'static str, heading: &str, detail: impl Display) {
         let mut problems = self.problems.borrow_mut();
         if problems.len() < MOST_PROBLEMS {
             let message = format!("{heading}: {detail}").trim_end_matches(": ").to_owned();

@@ -23,6 +23,10 @@ pub fn allows(format: &str, text: &str) -> bool {
     test(format).is_none_or(|test| test(text))
 }
 
+pub fn is_known(format: &str) -> bool {
+    format == "password" || test(format).is_some()
+}
+
 fn test(format: &str) -> Option<fn(&str) -> bool> {
     Some(match format.replace('-', "").as_str() {
         "bsonobjectid" => |text| fits!(text, "[[:xdigit:]]{24}"),
@@ -71,8 +75,11 @@ fn test(format: &str) -> Option<fn(&str) -> bool> {
 /// Reads a duration such as `1h30m` or `2 days`.
 pub fn nanoseconds(text: &str) -> Option<i64> {
     let (sign, mut rest) = text.strip_prefix('-').map_or((1.0, text.trim_start_matches('+')), |rest| (-1.0, rest));
+    if rest.is_empty() || rest == "0" {
+        return rest.parse().ok();
+    }
     let mut total = 0.0;
-    while text != "0" {
+    while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
         let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_alphabetic()).unwrap_or(tail.len()));
         let unit = match unit {
@@ -88,9 +95,6 @@ pub fn nanoseconds(text: &str) -> Option<i64> {
         };
         total += number.trim().parse::<f64>().ok()? * unit;
         rest = tail;
-        if rest.is_empty() {
-            break;
-        }
     }
     Some((sign * total) as i64)
 }

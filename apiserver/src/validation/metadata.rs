@@ -31,7 +31,7 @@ pub fn metadata(metadata: &Check, old: Option<&Value>, name_rule: fn(&str) -> Ve
     labels(&metadata.at("labels"));
     annotations(&metadata.at("annotations"));
     owners(&metadata.at("ownerReferences"));
-    finalizers(&metadata.at("finalizers"));
+    any_finalizers(&metadata.at("finalizers"));
 
     if let Some(old) = old.filter(|old| old.get("deletionTimestamp").is_some()) {
         let before: HashSet<_> = items(&old["finalizers"]).iter().collect();
@@ -86,12 +86,23 @@ fn owners(owners: &Check) {
 }
 
 pub fn finalizers(finalizers: &Check) {
-    for finalizer in finalizers.items() {
-        finalizer.follows(names::qualified_name);
-        if !finalizer.text().contains('/') && !STANDARD_FINALIZERS.contains(&finalizer.text()) {
-            finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
-        }
+    any_finalizers(finalizers);
+    standard_finalizers(finalizers);
+}
+
+/// A custom object is only warned of this.
+pub fn standard_finalizers(finalizers: &Check) {
+    for finalizer in finalizers.items().filter(|finalizer| !is_qualified_finalizer(finalizer.text())) {
+        finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
     }
+}
+
+pub fn is_qualified_finalizer(name: &str) -> bool {
+    name.contains('/') || STANDARD_FINALIZERS.contains(&name) || name == crate::kinds::CLEANUP
+}
+
+fn any_finalizers(finalizers: &Check) {
+    finalizers.items().for_each(|finalizer| finalizer.follows(names::qualified_name));
     if ["orphan", "foregroundDeletion"].iter().all(|name| finalizers.items().any(|own| own.text() == *name)) {
         finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }

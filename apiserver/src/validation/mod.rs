@@ -10,18 +10,23 @@ mod pod_spec;
 pub mod status;
 mod storage;
 mod volume;
+mod webhook;
 
 use std::net::IpAddr;
 
 pub use check::{Check, Problem};
 pub use container::{amounts, port_name};
-pub use metadata::{annotations, finalizers, label_selector, labels, metadata, only_labels_and_annotations};
+pub use metadata::{
+    annotations, finalizers, is_qualified_finalizer, label_selector, labels, metadata, only_labels_and_annotations,
+    standard_finalizers,
+};
 pub use placement::{node_selector, placement};
 pub use pod_spec::pod_spec;
 use skiff_schema::table::Presence;
 use skiff_schema::{Shape, Struct};
 pub use storage::{access_modes, claim_spec, size};
 pub use volume::node_path;
+pub use webhook::client_config;
 
 /// Checks every field whose schema lists its values. A status may hold values that a later version adds.
 pub fn choices(object: &Check, schema: &Struct) {

@@ -1,11 +1,35 @@
 //! Regular expressions as Kubernetes reads them. They are RE2's, which differ from the `regex` crate's in a few signs.
 
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
-const LARGEST: usize = 4 << 20;
+const MOST_KEPT: usize = 256;
+
+static KEPT: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
+
+/// Compiles a pattern, unless that has been done lately. A large schema repeats a few, hundreds of times.
+pub fn shared(source: &str) -> Result<Arc<Regex>, regex::Error> {
+    if let Some(known) = kept(source) {
+        return Ok(known);
+    }
+    let regex = Arc::new(compile(source)?);
+    let mut kept = KEPT.lock();
+    if kept.len() == MOST_KEPT {
+        kept.clear();
+    }
+    kept.insert(source.into(), regex.clone());
+    Ok(regex)
+}
+
+pub fn kept(source: &str) -> Option<Arc<Regex>> {
+    KEPT.lock().get(source).cloned()
+}
 
 pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(&respell(source)).octal(true).size_limit(LARGEST).build()
+    RegexBuilder::new(&respell(source)).octal(true).build()
 }
 
 fn respell(source: &str) -> String {

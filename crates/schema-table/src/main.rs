@@ -108,7 +108,7 @@ const ROOTS: &[Root] = &[
 
 const AUTOSCALERS: &str = "namespaces/default/horizontalpodautoscalers";
 
-/// Types that cannot be probed: they are never created, or no webhook sees them.
+/// Types that cannot be probed: they are never created, no webhook sees them, or they contain themselves.
 const OTHERS: &[&str] = &[
     "io.k8s.api.admissionregistration.v1.MutatingWebhookConfiguration",
     "io.k8s.api.admissionregistration.v1.ValidatingAdmissionPolicy",
@@ -118,6 +118,7 @@ const OTHERS: &[&str] = &[
     "io.k8s.api.core.v1.ComponentStatus",
     "io.k8s.api.autoscaling.v1.Scale",
     "io.k8s.api.policy.v1.Eviction",
+    "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.CustomResourceDefinition",
     "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions",
     "io.k8s.apimachinery.pkg.apis.meta.v1.Status",
 ];
@@ -147,7 +148,8 @@ fn one_field_to_a_line(table: &Table) -> String {
     let types = table.iter().map(|(name, row)| {
         let fields = row.fields.iter().map(|(name, field)| format!("  \"{name}\":{}", serde_json::json!(field)));
         let atomic = if row.atomic { "\"atomic\":true," } else { "" };
-        format!("\"{name}\":{{{atomic}\"fields\":{{\n{}}}}}", fields.collect::<Vec<_>>().join(",\n"))
+        let either = if row.either { "\"either\":true," } else { "" };
+        format!("\"{name}\":{{{atomic}{either}\"fields\":{{\n{}}}}}", fields.collect::<Vec<_>>().join(",\n"))
     });
     format!("{{\n{}\n}}", types.collect::<Vec<_>>().join(",\n"))
 }

@@ -12,8 +12,11 @@ use crate::Root;
 /// The rows of the named types, and of all that they contain.
 pub async fn read(client: &kube::Client, roots: &[Root], others: &[&str]) -> Result<Table> {
     let mut schemas = Map::new();
-    let prefixes: BTreeSet<_> =
-        roots.iter().map(Root::prefix).chain(["apis/admissionregistration.k8s.io/v1".into()]).collect();
+    let prefixes: BTreeSet<_> = roots
+        .iter()
+        .map(Root::prefix)
+        .chain(["admissionregistration", "apiextensions"].map(|group| format!("apis/{group}.k8s.io/v1")))
+        .collect();
     for prefix in prefixes {
         let request = http::Request::get(format!("/openapi/v3/{prefix}")).body(Vec::new())?;
         let mut document: Value = client.request(request).await?;
@@ -24,7 +27,8 @@ pub async fn read(client: &kube::Client, roots: &[Root], others: &[&str]) -> Res
         roots.iter().map(|root| root.schema).chain(others.iter().copied()).map(String::from).collect();
     while let Some(name) = wanted.pop() {
         if !table.contains_key(&name) && Shape::scalar(&name).is_none() {
-            let row = type_row(schemas.get(&name).with_context(|| format!("OpenAPI has no {name}"))?)?;
+            let schema = schemas.get(&name).with_context(|| format!("OpenAPI has no {name}"))?;
+            let row = either_row(&name).map_or_else(|| type_row(schema), Ok)?;
             wanted.extend(row.fields.values().map(|field| innermost(&field.shape).to_owned()));
             table.insert(name, row);
         }
@@ -35,6 +39,19 @@ pub async fn read(client: &kube::Client, roots: &[Root], others: &[&str]) -> Res
 /// `T`, of `[]T` or `{}T`.
 pub fn innermost(shape: &str) -> &str {
     shape.trim_start_matches(['[', ']', '{', '}'])
+}
+
+/// OpenAPI says nothing of the types that are a schema or else something other. Their names do.
+fn either_row(name: &str) -> Option<TypeRow> {
+    let (schema, other) = name.rsplit_once("Or")?;
+    let other = match other {
+        "Array" => ("jSONSchemas", format!("[]{schema}")),
+        "Bool" => ("allows", "boolean".into()),
+        "StringArray" => ("property", "[]string".into()),
+        _ => return None,
+    };
+    let row = |(name, shape): (&str, String)| (name.into(), FieldRow { shape, ..FieldRow::default() });
+    Some(TypeRow { either: true, fields: [("schema", schema.into()), other].map(row).into(), ..TypeRow::default() })
 }
 
 fn type_row(schema: &Value) -> Result<TypeRow> {

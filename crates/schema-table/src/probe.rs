@@ -48,6 +48,10 @@ const DEPENDENT: &[&str] = &[
     "Volume.emptyDir",
 ];
 
+/// The fields of a CustomResourceDefinition, other than its bounds, that keep a zero.
+const ZERO_COUNTS: &[&str] =
+    &["deprecationWarning", "optionalOldSelf", "path", "port", "url", "x-kubernetes-preserve-unknown-fields"];
+
 pub async fn add_presence_and_defaults(table: &mut Table, client: &kube::Client, roots: &[Root]) -> Result<()> {
     let echo = Echo::install(client).await?;
     let outcome = probe_all(table, &echo, roots).await;
@@ -100,6 +104,13 @@ async fn probe_all(table: &mut Table, echo: &Echo, roots: &[Root]) -> Result<()>
     let unseen = table.iter_mut().filter(|(name, _)| name.contains(".admissionregistration."));
     for (field, row) in unseen.flat_map(|(_, row)| &mut row.fields) {
         if row.facts.presence == Presence::KeepZero && (row.shape != "int32" || field == "observedGeneration") {
+            row.facts.presence = Presence::OmitZero;
+        }
+    }
+    let definitions = table.iter_mut().filter(|(name, _)| name.contains(".apiextensions."));
+    for (field, row) in definitions.flat_map(|(_, row)| &mut row.fields) {
+        let zero_counts = ["int64", "double"].contains(&row.shape.as_str()) || ZERO_COUNTS.contains(&field.as_str());
+        if row.facts.presence == Presence::KeepZero && !zero_counts {
             row.facts.presence = Presence::OmitZero;
         }
     }

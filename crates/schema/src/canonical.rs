@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use skiff_model::{FieldPath, Quantity};
 
 use crate::table::Presence;
-use crate::{Field, Shape, Struct};
+use crate::{Field, Shape, Struct, builtin};
 
 /// Free-form JSON may nest this deep, which leaves room for a list around it within what parsers accept.
 pub const DEEPEST: usize = 100;
@@ -32,20 +32,34 @@ pub struct Mismatch {
 
 /// Returns the paths of the unknown fields that it removed.
 pub fn canonicalize(object: &mut Value, schema: &Struct, extent: Extent) -> Result<Vec<String>, Mismatch> {
-    let mut walk = Walk { extent, unknown: Vec::new() };
-    match object {
-        Value::Object(fields) => walk.fields(fields, schema, &FieldPath::Root)?,
-        other => return Err(Mismatch { path: "the body".into(), problem: expected("an object", other) }),
+    let Value::Object(fields) = object else {
+        return Err(Mismatch { path: "the body".into(), problem: expected("an object", object) });
+    };
+    if let Some(custom) = &schema.json_schema {
+        fields.entry("metadata").or_insert(Value::Null);
+        return custom.structure().conform(object, extent);
     }
+    let mut walk = Walk { extent, unknown: Vec::new() };
+    walk.fields(fields, schema, &FieldPath::Root)?;
     Ok(walk.unknown)
 }
 
-struct Walk {
-    extent: Extent,
-    unknown: Vec<String>,
+pub(crate) struct Walk {
+    pub extent: Extent,
+    pub unknown: Vec<String>,
 }
 
 impl Walk {
+    pub fn object(&mut self, value: &mut Value, schema: &Struct, path: &FieldPath) -> Result<(), Mismatch> {
+        if value.is_null() {
+            *value = Value::Object(Map::new());
+        }
+        match value {
+            Value::Object(fields) => self.fields(fields, schema, path),
+            other => Err(Mismatch { path: path.to_string(), problem: expected("an object", other) }),
+        }
+    }
+
     fn fields(&mut self, fields: &mut Map<String, Value>, schema: &Struct, path: &FieldPath) -> Result<(), Mismatch> {
         let mut outcome = Ok(());
         fields.retain(|name, value| match schema.field(name) {
@@ -94,6 +108,12 @@ impl Walk {
         }
         match (shape, value) {
             (Shape::Struct(schema), Value::Object(fields)) => self.fields(fields, schema, path),
+            (Shape::Recursive(name), value) if depth(value) <= DEEPEST => self.object(value, &builtin(name), path),
+            (Shape::Either(choices), value)
+                if let Some(one) = choices.fields.iter().find(|it| it.shape.holds(value)) =>
+            {
+                self.value(value, &one.shape, path)
+            }
             (Shape::List(shape), Value::Array(items)) => {
                 items.iter_mut().enumerate().try_for_each(|(index, item)| self.value(item, shape, &path.item(index)))
             }
@@ -113,13 +133,14 @@ impl Walk {
 fn scalar(value: &mut Value, shape: &Shape) -> Result<(), String> {
     let is_int32 = value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
     match (shape, &mut *value) {
-        (Shape::Raw | Shape::FieldsV1, any) if depth(any) > DEEPEST => {
+        (Shape::Raw | Shape::Any | Shape::FieldsV1 | Shape::Recursive(_), any) if depth(any) > DEEPEST => {
             return Err(format!("nested more than {DEEPEST} levels deep"));
         }
         (_, Value::Null) | (Shape::Raw, _) | (Shape::FieldsV1, Value::Object(_)) => {}
         (Shape::String | Shape::IntOrString, Value::String(_)) | (Shape::Bool, Value::Bool(_)) => {}
         (Shape::Int32 | Shape::IntOrString, _) if is_int32 => {}
         (Shape::Int64, Value::Number(number)) if number.is_i64() => {}
+        (Shape::Any, _) | (Shape::Double, Value::Number(_)) => respell_numbers(value),
         (Shape::Quantity, _) => quantity(value, |exact| exact)?,
         (Shape::Bytes, Value::String(text)) => {
             // `base64` breaks its output into lines, and people paste them.
@@ -136,11 +157,27 @@ fn scalar(value: &mut Value, shape: &Shape) -> Result<(), String> {
         (Shape::Bool, _) => return Err(expected("true or false", value)),
         (Shape::Int32, _) => return Err(expected("a 32-bit integer", value)),
         (Shape::Int64, _) => return Err(expected("a 64-bit integer", value)),
+        (Shape::Double, _) => return Err(expected("a number", value)),
         (Shape::IntOrString, _) => return Err(expected("a 32-bit integer or a string", value)),
         (Shape::List(_), _) => return Err(expected("a list", value)),
-        (Shape::Map(_) | Shape::Struct(_) | Shape::FieldsV1, _) => return Err(expected("an object", value)),
+        (Shape::Map(_) | Shape::Struct(_) | Shape::Either(_) | Shape::Recursive(_) | Shape::FieldsV1, _) => {
+            return Err(expected("an object", value));
+        }
     }
     Ok(())
+}
+
+/// Makes `1.0` into `1`, as Go prints it.
+pub(crate) fn respell_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(respell_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(respell_numbers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < i64::MAX as f64);
+            whole.into_iter().for_each(|whole| *number = (whole as i64).into());
+        }
+        _ => {}
+    }
 }
 
 pub fn depth(value: &Value) -> usize {

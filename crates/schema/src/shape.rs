@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
+use crate::JsonSchema;
 use crate::table::{Facts, Presence, builtin};
 
 #[derive(Clone, Debug)]
@@ -12,23 +14,31 @@ pub enum Shape {
     Bool,
     Int32,
     Int64,
+    Double,
     /// Base64 in JSON.
     Bytes,
     Time,
     MicroTime,
     Quantity,
     IntOrString,
-    /// Any JSON, kept as it is.
+    /// An object of any kind, kept as it is.
     Raw,
+    /// Any JSON.
+    Any,
     /// The set of fields that a manager owns.
     FieldsV1,
     List(Box<Shape>),
     Map(Box<Shape>),
     Struct(Arc<Struct>),
+    /// In JSON the value of one of these fields, and in protobuf a message with that field.
+    Either(Arc<Struct>),
+    /// A struct that contains this place, by its name in the table.
+    Recursive(Arc<str>),
 }
 
 /// The scalars that Kubernetes defines as types of their own, by their names in OpenAPI.
-pub const NAMED_SCALARS: [(&str, Shape); 6] = [
+pub const NAMED_SCALARS: [(&str, Shape); 7] = [
+    ("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSON", Shape::Any),
     ("io.k8s.apimachinery.pkg.apis.meta.v1.Time", Shape::Time),
     ("io.k8s.apimachinery.pkg.apis.meta.v1.MicroTime", Shape::MicroTime),
     ("io.k8s.apimachinery.pkg.api.resource.Quantity", Shape::Quantity),
@@ -45,6 +55,7 @@ impl Shape {
             "boolean" => Some(Shape::Bool),
             "int32" => Some(Shape::Int32),
             "int64" => Some(Shape::Int64),
+            "double" => Some(Shape::Double),
             "byte" => Some(Shape::Bytes),
             _ => NAMED_SCALARS.into_iter().find(|(name, _)| *name == spelled).map(|(_, shape)| shape),
         }
@@ -60,6 +71,15 @@ impl Shape {
             _ => Value::Null,
         }
     }
+
+    /// Whether this, of the shapes in a [`Shape::Either`], is the one for `value`.
+    pub(crate) fn holds(&self, value: &Value) -> bool {
+        match self {
+            Shape::List(_) => value.is_array(),
+            Shape::Bool => value.is_boolean(),
+            _ => value.is_object(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -70,6 +90,8 @@ pub struct Struct {
     pub atomic: bool,
     /// Sorted by name.
     pub fields: Vec<Field>,
+    /// Set for a custom kind. It takes the place of `fields`, which then has only those of every kind.
+    pub json_schema: Option<JsonSchema>,
     /// The fields that are written even if not set.
     pub(crate) filled: Vec<usize>,
 }
@@ -86,7 +108,12 @@ impl Struct {
         fields.sort_by(|a, b| a.name.cmp(&b.name));
         let is_filled = |facts: &Facts| facts.default.is_some() || facts.is_always_written();
         let filled = (0..fields.len()).filter(|&index| is_filled(&fields[index].facts)).collect();
-        Struct { name: name.into(), atomic, fields, filled }
+        Struct { name: name.into(), atomic, fields, json_schema: None, filled }
+    }
+
+    /// The type of a custom kind, from its `openAPIV3Schema`.
+    pub fn custom(name: &str, json: Bytes) -> Struct {
+        Struct { json_schema: Some(JsonSchema::new(json)), ..Struct::with_metadata(name, "ObjectMeta", None) }
     }
 
     /// The type of a list of `item`.

@@ -13,7 +13,7 @@ use crate::{Field, Shape, Struct};
 /// # Panics
 /// If the table lacks it. Names come from the code, never from a request.
 pub fn builtin(name: &str) -> Arc<Struct> {
-    static TYPES: LazyLock<BTreeMap<String, Arc<Struct>>> = LazyLock::new(|| {
+    static TYPES: LazyLock<BTreeMap<String, Shape>> = LazyLock::new(|| {
         let mut rows: Table = serde_json::from_str(include_str!("../table.json")).expect("the table is well formed");
         let mut built = BTreeMap::new();
         while let Some(name) = rows.keys().next().cloned() {
@@ -21,7 +21,8 @@ pub fn builtin(name: &str) -> Arc<Struct> {
         }
         built
     });
-    TYPES.get(name).unwrap_or_else(|| panic!("{name} is not in the schema table")).clone()
+    let Some(Shape::Struct(schema)) = TYPES.get(name) else { panic!("{name} is not in the schema table") };
+    schema.clone()
 }
 
 pub type Table = BTreeMap<String, TypeRow>;
@@ -30,6 +31,9 @@ pub type Table = BTreeMap<String, TypeRow>;
 pub struct TypeRow {
     #[serde(default)]
     pub atomic: bool,
+    /// Whether it is a [`Shape::Either`].
+    #[serde(default)]
+    pub either: bool,
     pub fields: BTreeMap<String, FieldRow>,
 }
 
@@ -98,22 +102,24 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn build(name: &str, rows: &mut Table, built: &mut BTreeMap<String, Arc<Struct>>) -> Arc<Struct> {
+fn build(name: &str, rows: &mut Table, built: &mut BTreeMap<String, Shape>) -> Shape {
     if let Some(row) = rows.remove(name) {
         let field =
             |(name, row): (String, FieldRow)| Field { name, shape: shape(&row.shape, rows, built), facts: row.facts };
         let fields = row.fields.into_iter().map(field).collect();
-        built.insert(name.into(), Arc::new(Struct::new(name, row.atomic, fields)));
+        let shape = if row.either { Shape::Either } else { Shape::Struct };
+        built.insert(name.into(), shape(Arc::new(Struct::new(name, row.atomic, fields))));
     }
-    built[name].clone()
+    // A type that has left the rows, and is not yet built, is being built.
+    built.get(name).cloned().unwrap_or_else(|| Shape::Recursive(name.into()))
 }
 
-fn shape(spelled: &str, rows: &mut Table, built: &mut BTreeMap<String, Arc<Struct>>) -> Shape {
+fn shape(spelled: &str, rows: &mut Table, built: &mut BTreeMap<String, Shape>) -> Shape {
     if let Some(item) = spelled.strip_prefix("[]") {
         return Shape::List(shape(item, rows, built).into());
     }
     if let Some(value) = spelled.strip_prefix("{}") {
         return Shape::Map(shape(value, rows, built).into());
     }
-    Shape::scalar(spelled).unwrap_or_else(|| Shape::Struct(build(spelled, rows, built)))
+    Shape::scalar(spelled).unwrap_or_else(|| build(spelled, rows, built))
 }

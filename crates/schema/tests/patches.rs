@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
-use skiff_schema::ownership::{Conflict, Write};
+use skiff_schema::ownership::{Conflict, Refusal, Write};
 use skiff_schema::{Struct, builtin, strategic};
 
 static POD: LazyLock<Arc<Struct>> = LazyLock::new(|| builtin("io.k8s.api.core.v1.Pod"));
@@ -106,7 +106,7 @@ fn an_apply_changes_another_managers_field_only_by_force() {
     let pod = by("one").apply(&POD.blank(), &config(json!([{"name": "a", "image": "1"}])), false).unwrap();
     let change = config(json!([{"name": "a", "image": "2"}]));
     let conflict = Conflict { owner: r#""one""#.into(), path: r#".spec.containers[name="a"].image"#.into() };
-    assert_eq!(by("two").apply(&pod, &change, false).unwrap_err(), [conflict]);
+    assert_eq!(by("two").apply(&pod, &change, false).unwrap_err(), Refusal::Conflicts(vec![conflict]));
 
     let forced = by("two").apply(&pod, &change, true).unwrap();
     assert_eq!(forced["spec"]["containers"][0]["image"], "2");

@@ -36,8 +36,13 @@ impl Object {
         labels.binary_search_by(|(known, _)| (**known).cmp(name)).ok().map(|index| &*labels[index].1)
     }
 
+    /// The same object with other content, as another version shows it. `json` must have no resourceVersion.
+    pub fn shown_as(&self, json: Vec<u8>) -> Result<Object, Error> {
+        Ok(Draft::new(&self.key, json)?.into_object(self.key.clone(), self.revision))
+    }
+
     /// The same content under a later revision, which is how a removal shows it.
-    pub(crate) fn at(&self, revision: Revision) -> Object {
+    pub fn at(&self, revision: Revision) -> Object {
         Object::assemble(self.key.clone(), revision, self.stored(), self.tags.clone())
     }
 

@@ -33,7 +33,7 @@ const NAMESPACE: &str = "/metadata/namespace";
 const NODE: &str = "/spec/nodeName";
 
 impl Selection {
-    pub(crate) fn matches(&self, object: &Object) -> bool {
+    pub fn matches(&self, object: &Object) -> bool {
         self.matches_tags(object) && self.matches_content(object)
     }
 

@@ -50,6 +50,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// The object as it was before this change.
+    pub fn before(&self) -> Option<&Arc<Object>> {
+        self.shared.change.before.as_ref()
+    }
+
     /// Calls `encode` once for each `format`, however many watchers get this event.
     pub fn encoded(&self, format: &str, encode: impl FnOnce() -> Bytes) -> Bytes {
         let mut encodings = self.shared.encodings.lock();

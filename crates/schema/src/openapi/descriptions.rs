@@ -4,6 +4,7 @@ use k8s_openapi::api::{
     admissionregistration, apps, authentication, authorization, autoscaling, batch, certificates, coordination, core,
     discovery, events, flowcontrol, networking, node, policy, rbac, resource, scheduling, storage,
 };
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use k8s_openapi::apimachinery::pkg::apis::meta;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use schemars::SchemaGenerator;
@@ -28,6 +29,7 @@ impl Descriptions {
             admissionregistration::v1::ValidatingAdmissionPolicy,
             admissionregistration::v1::ValidatingAdmissionPolicyBinding,
             admissionregistration::v1::ValidatingWebhookConfiguration,
+            apiextensions::v1::CustomResourceDefinition,
             apiregistration::v1::APIService,
             apps::v1::ControllerRevision,
             apps::v1::DaemonSet,

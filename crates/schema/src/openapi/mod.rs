@@ -1,5 +1,6 @@
 //! Schemas as OpenAPI definitions, which `kubectl explain` reads and `kubectl apply` computes patches by.
 
+mod custom;
 mod descriptions;
 mod gnostic;
 
@@ -39,6 +40,9 @@ impl Definitions {
     /// Defines `schema` and all that it contains, and returns a reference to it.
     pub fn of_struct(&mut self, schema: &Struct) -> Value {
         self.define(&schema.name, |this| {
+            if let Some(custom) = &schema.json_schema {
+                return this.of_json_schema(&custom.json);
+            }
             let properties: Value =
                 schema.fields.iter().map(|field| (&field.name, this.of_field(schema, field))).collect();
             let required: Vec<_> =
@@ -79,6 +83,10 @@ impl Definitions {
         let either = |other| json!([{"type": "string"}, {"type": other}]);
         let schema = match (shape, self.version) {
             (Shape::Struct(schema), _) => return self.of_struct(schema),
+            (Shape::Recursive(name), _) => return self.reference(name),
+            (Shape::Either(choices), _) => return self.define(&choices.name, |_| json!({})),
+            (Shape::Any, _) => json!({}),
+            (Shape::Double, _) => json!({"type": "number", "format": "double"}),
             (Shape::List(item), _) => json!({"type": "array", "items": self.of_shape(item)}),
             (Shape::Map(value), _) => json!({"type": "object", "additionalProperties": self.of_shape(value)}),
             (Shape::String, _) | (Shape::Quantity, Version::V2) => json!({"type": "string"}),
@@ -105,6 +113,10 @@ impl Definitions {
             set_if_any(&mut definition, "description", self.descriptions.of_type(name));
             self.by_name.insert(name.into(), definition);
         }
+        self.reference(name)
+    }
+
+    fn reference(&self, name: &str) -> Value {
         let section = if self.version == Version::V2 { "definitions" } else { "components/schemas" };
         json!({"$ref": format!("#/{section}/{name}")})
     }

@@ -1,5 +1,6 @@
 //! `metadata.managedFields`: who last set each field, and server-side apply, which decides by it.
 
+mod client_side;
 mod layout;
 mod set;
 
@@ -25,6 +26,13 @@ pub struct Write<'a> {
     pub time: &'a str,
     /// A top-level field that this write cannot set, such as `status`.
     pub out_of_reach: Option<&'a str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    Conflicts(Vec<Conflict>),
+    /// Says which items of a list cannot be told apart.
+    Ambiguous(String),
 }
 
 /// A field that an apply would change, and that another manager owns.
@@ -56,8 +64,9 @@ impl Write<'_> {
     }
 
     /// Merges `config` into `live`, and removes what this manager applied before and has now left out.
-    pub fn apply(&self, live: &Value, config: &Value, force: bool) -> Result<Value, Vec<Conflict>> {
-        let layout = Layout::Struct(self.schema);
+    pub fn apply(&self, live: &Value, config: &Value, force: bool) -> Result<Value, Refusal> {
+        let layout = Layout::of_kind(self.schema);
+        layout.ambiguity(config).map_or(Ok(()), |why| Err(Refusal::Ambiguous(why)))?;
         let mut entries = Entry::all_of(live).unwrap_or_default();
         if entries.is_empty() && live["metadata"].get("uid").is_some() {
             let earlier = Write { manager: "before-first-apply", subresource: "", ..*self };
@@ -73,13 +82,19 @@ impl Write<'_> {
         layout.prune(&mut merged, &before, &owned);
 
         let changed = self.changes(live, &merged);
-        let conflicts: Vec<_> = entries.iter().flat_map(|entry| entry.conflicts(&changed)).collect();
+        let mut contested = changed.clone();
+        if self.manager == client_side::KUBECTL {
+            contested.subtract(&client_side::still_as_applied(layout, live));
+            client_side::keep_annotation_current(live, config, &mut merged);
+        }
+        let conflicts: Vec<_> = entries.iter().flat_map(|entry| entry.conflicts(&contested)).collect();
         if !force && !conflicts.is_empty() {
-            return Err(conflicts);
+            return Err(Refusal::Conflicts(conflicts));
         }
         self.disown(&mut entries, &changed, live, &merged);
         let entry = self.entry(&mut entries, "Apply");
         entry.fields = self.ownable(claims);
+        entry.api_version = self.api_version.into();
         if !changed.is_empty() || entry.fields != before {
             entry.time = self.time.into();
         }
@@ -87,8 +102,21 @@ impl Write<'_> {
         Ok(merged)
     }
 
+    /// Takes from the managers who speak this version the fields that a write in another has changed, whatever they are
+    /// called there. `old` and `new` are in this version, and `object` holds the entries. Returns what was taken.
+    pub fn disown_in_version(&self, old: &Value, new: &Value, object: &mut Value) -> Vec<Conflict> {
+        let all = Entry::all_of(object).unwrap_or_default();
+        let (mut theirs, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.api_version == self.api_version);
+        let changed = self.changes(old, new);
+        let conflicts = theirs.iter().flat_map(|entry| entry.conflicts(&changed)).collect();
+        self.disown(&mut theirs, &changed, old, new);
+        theirs.extend(others);
+        Entry::store(theirs, object);
+        conflicts
+    }
+
     fn changes(&self, old: &Value, new: &Value) -> FieldSet {
-        self.ownable(Layout::Struct(self.schema).changes(Some(old), new))
+        self.ownable(Layout::of_kind(self.schema).changes(Some(old), new))
     }
 
     /// Takes from every manager the fields that have changed or gone.

@@ -74,7 +74,7 @@ impl FieldSet {
     }
 }
 
-fn spell(step: &str) -> String {
+pub fn spell(step: &str) -> String {
     match step.split_once(':') {
         Some(("k", key)) => {
             let key: Map<_, _> = serde_json::from_str(key).unwrap_or_default();

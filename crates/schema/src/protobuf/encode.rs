@@ -53,9 +53,20 @@ fn fields(out: &mut Writer, object: &Value, schema: &Struct) {
 
 fn value(out: &mut Writer, tag: u32, content: &Value, shape: &Shape) {
     match (shape, content) {
-        (_, Value::Null) => {}
-        (Shape::Raw | Shape::FieldsV1, _) => out.message(tag, |out| out.bytes(1, content.to_string())),
+        (_, Value::Null) if !matches!(shape, Shape::Any) => {}
+        (Shape::Raw | Shape::Any | Shape::FieldsV1, _) => out.message(tag, |out| out.bytes(1, content.to_string())),
         (Shape::Struct(schema), _) => out.message(tag, |out| fields(out, content, schema)),
+        (Shape::Recursive(name), _) => out.message(tag, |out| fields(out, content, &builtin(name))),
+        (Shape::Either(choices), _) => out.message(tag, |out| {
+            for choice in &choices.fields {
+                match choice.shape {
+                    _ if choice.shape.holds(content) => value(out, choice.facts.tags[0], content, &choice.shape),
+                    Shape::Bool => out.number(choice.facts.tags[0], 1),
+                    _ => {}
+                }
+            }
+        }),
+        (Shape::Double, _) => out.double(tag, content.as_f64().unwrap_or_default()),
         (Shape::List(shape), Value::Array(items)) => items.iter().for_each(|item| value(out, tag, item, shape)),
         (Shape::Map(shape), Value::Object(entries)) => entries.iter().for_each(|(key, entry)| {
             out.message(tag, |out| {

@@ -65,6 +65,11 @@ impl Writer {
         encode_varint(number.cast_unsigned(), &mut self.0);
     }
 
+    pub fn double(&mut self, tag: u32, number: f64) {
+        encode_key(tag, WireType::SixtyFourBit, &mut self.0);
+        self.0.extend(number.to_le_bytes());
+    }
+
     pub fn bytes(&mut self, tag: u32, bytes: impl AsRef<[u8]>) {
         self.message(tag, |out| out.0.extend_from_slice(bytes.as_ref()));
     }
