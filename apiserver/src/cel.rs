@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use cel::common::types::CelOptional;
 use cel::common::value::Val;
 use cel::{Context, ExecutionError, IdedExpr};
+pub(crate) use library::authorizer::authorizer;
 use serde_json::Value;
 pub use types::Type;
 
@@ -71,7 +72,12 @@ impl Expression {
     }
 
     pub fn evaluate(&self, variables: &Variables, budget: &mut Budget) -> Result<Value, Failure> {
-        let run = || variables.0.resolve(&self.tree).and_then(|value| types::to_json(&value));
+        types::to_json(&self.compute(variables, budget)?).map_err(|error| Failure::Error(error.to_string()))
+    }
+
+    /// For a result that goes into other expressions, and that JSON may not be able to spell.
+    pub fn compute(&self, variables: &Variables, budget: &mut Budget) -> Result<cel::Value, Failure> {
+        let run = || variables.0.resolve(&self.tree);
         let run = || stacker::maybe_grow(self.depth * STACK_FOR_A_LEVEL, ROOMY_STACK, run);
         let (outcome, cost) = meter::within(budget.0.min(MOST_FOR_ONE), run);
         let left = budget.0.checked_sub(cost);
@@ -98,6 +104,10 @@ impl<'a> Variables<'a> {
 
     pub fn set_optional(&mut self, name: &str, value: Option<&'a Value>, of: &Type) {
         self.set_native(name, Box::new(value.map_or_else(CelOptional::none, |value| CelOptional::of(of.read(value)))));
+    }
+
+    pub fn set_value(&mut self, name: &str, value: cel::Value) {
+        self.0.add_variable_from_value(name, value);
     }
 
     /// For a value that JSON cannot spell.

@@ -1,5 +1,6 @@
 //! The controllers, one module each. Every one has a `start`, an `observe` and a `compare`.
 
+mod admission_policy;
 mod api_service;
 mod autoscaler;
 mod cron_job;
@@ -79,12 +80,13 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     role_aggregation::start(&runtime);
     flow_schema::start(&runtime);
     api_service::start(&runtime);
-    quota::start(&runtime);
+    admission_policy::start(&runtime);
     event_expiry::start(&runtime);
     endpoints::start(&runtime);
 
     let inventory = inventory::Inventory::start(&runtime);
     garbage::start(&runtime, &inventory);
     namespace::start(&runtime, &inventory);
+    quota::start(&runtime, &inventory);
     runtime
 }

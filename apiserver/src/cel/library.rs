@@ -25,7 +25,18 @@ fn environment() -> Result<Env, DeclarationError> {
     use cel::extensions::*;
     let mut env = Env::stdlib().with_optional_support(true);
     env.add_library(Lists::default().with_max_range_size(LONGEST_RANGE))?;
-    for add in [strings, sets, math, encoders, bindings, two_var_comprehensions, network, meter::declare, declare] {
+    for add in [
+        strings,
+        sets,
+        math,
+        encoders,
+        bindings,
+        two_var_comprehensions,
+        network,
+        meter::declare,
+        declare,
+        authorizer::declare,
+    ] {
         add(&mut env)?;
     }
     Ok(env)
@@ -46,6 +57,8 @@ macro_rules! functions {
         }
     })*};
 }
+
+pub mod authorizer;
 
 fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     functions! { env;

@@ -47,8 +47,8 @@ mod template;
 mod token;
 
 pub(crate) use definition::CLEANUP;
-pub(crate) use json::{count, fill, holds, items, remove, restore, spell, text, time};
-pub use kind::{Answerer, Context, Deletion, Kind, Measure, Rules, Selectable};
+pub(crate) use json::{count, fill, holds, items, items_mut, remove, restore, spell, text, time};
+pub use kind::{Answerer, Context, Deletion, Kind, Measure, Rules, Selectable, Verdict};
 pub(crate) use namespace::SYSTEM_NAMESPACES;
 pub(crate) use pod_admission::MIRROR_ANNOTATION;
 pub(crate) use priority_class::SYSTEM_CLASSES;

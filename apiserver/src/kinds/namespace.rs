@@ -20,7 +20,10 @@ pub fn kind() -> Kind {
             name: names::dns_label,
             defaults: label_with_name,
             prepare,
-            validate: |namespace, _| crate::validation::finalizers(&namespace.at("spec").at("finalizers")),
+            validate: |namespace, _| {
+                crate::validation::finalizers(&namespace.at("spec").at("finalizers"));
+                crate::admission::pod_security::validate_labels(&namespace.at("metadata").at("labels"));
+            },
             deletion: Deletion {
                 on_mark: |namespace| namespace["status"]["phase"] = "Terminating".into(),
                 held_by: &["/metadata/finalizers", "/spec/finalizers"],

@@ -8,9 +8,6 @@ use super::template::{self, CONTAINER_LISTS};
 use super::{Check, Deletion, Kind, Rules, Selectable, Subresource, pod_admission, pod_changes, pod_columns};
 use crate::validation;
 
-/// How long a pod stays on a node that is lost, unless it says otherwise.
-const TOLERATED_SECONDS: i64 = 300;
-
 pub fn kind() -> Kind {
     let selectable = [
         "spec.nodeName",
@@ -82,16 +79,8 @@ fn prepare(pod: &mut Value, old: Option<&Value>) {
     for name in ["priority", "preemptionPolicy"] {
         old.and_then(|old| old["spec"].get(name)).inspect(|&given| fill(spec, name, given.clone()));
     }
-    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
-        let covers =
-            |own: &Value| ["", key].contains(&text(&own["key"])) && ["", "NoExecute"].contains(&text(&own["effect"]));
-        if !items(&spec["tolerations"]).iter().any(covers) {
-            push(
-                spec,
-                "tolerations",
-                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS}),
-            );
-        }
+    if old.is_some() {
+        pod_admission::tolerate_lost_nodes(spec);
     }
     if old.is_none() {
         pod["status"] = json!({"phase": "Pending", "qosClass": quality_of_service(&pod["spec"])});

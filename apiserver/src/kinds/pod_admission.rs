@@ -1,16 +1,21 @@
-//! What a new pod takes from other objects: its priority, its account's token and pull secrets, and its RuntimeClass's terms.
+//! What a new pod takes from other objects: default amounts, its priority, its account, and its RuntimeClass's terms.
 
 use serde_json::{Value, json};
 
 use super::json::{fill, items, items_mut, push, text};
+use crate::admission::limit_range;
 use crate::kinds::Context;
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN_VOLUME: &str = "kube-api-access-";
+/// How long a pod stays on a node that is lost, unless it says otherwise.
+const TOLERATED_SECONDS: i64 = 300;
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// The error says why the pod is refused.
 pub fn admit(server: &Context, pod: &mut Value) -> Result<(), String> {
+    limit_range::give_defaults(server, pod);
+    tolerate_lost_nodes(&mut pod["spec"]);
     super::priority_class::give_priority(server, &mut pod["spec"])?;
     // The mirror of a static pod only shows what a node already runs.
     if pod["metadata"]["annotations"].get(MIRROR_ANNOTATION).is_some() {
@@ -19,6 +24,20 @@ pub fn admit(server: &Context, pod: &mut Value) -> Result<(), String> {
     let namespace = text(&pod["metadata"]["namespace"]).to_owned();
     take_account(server, &namespace, &mut pod["spec"])?;
     take_runtime_class(server, &mut pod["spec"])
+}
+
+pub fn tolerate_lost_nodes(spec: &mut Value) {
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        let covers =
+            |own: &Value| ["", key].contains(&text(&own["key"])) && ["", "NoExecute"].contains(&text(&own["effect"]));
+        if !items(&spec["tolerations"]).iter().any(covers) {
+            push(
+                spec,
+                "tolerations",
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS}),
+            );
+        }
+    }
 }
 
 fn take_account(server: &Context, namespace: &str, spec: &mut Value) -> Result<(), String> {

@@ -8,6 +8,7 @@ use skiff_model::Object;
 use skiff_schema::{Extent, canonicalize};
 use skiff_store::{Key, Selection};
 
+use super::review::Change;
 use super::{Answer, Call};
 use crate::ApiServer;
 use crate::access::node::restriction;
@@ -40,10 +41,19 @@ impl Call<'_> {
     /// For a kind whose objects are questions.
     pub(super) async fn ask(&mut self, body: &[u8], answer: Answerer) -> Result<Response> {
         let (mut question, _) = self.decode_unstored(body)?;
+        self.admit_unstored(&mut question).await?;
         self.permit(Some(&question), None)?;
         answer(&self.context(), &mut question)?;
         canonicalize(&mut question, &self.target.body_kind().schema, Extent::Whole).map_err(Status::internal)?;
         self.answer(StatusCode::CREATED, Answer::Unstored(question)).await
+    }
+
+    /// For a body that is valid and is not itself stored, such as a Binding.
+    pub(super) async fn admit_unstored(&mut self, body: &mut Value) -> Result<()> {
+        self.mutate(Change::CREATE, body).await?;
+        let kind = self.target.body_kind();
+        kind.check(body, |body| (kind.rules.validate)(body, None))?;
+        self.review(Change::CREATE, body).await
     }
 
     /// The gate has allowed an update or a patch, which turns out to make the object.
@@ -55,10 +65,10 @@ impl Call<'_> {
         self.user.as_ref().map_or(Ok(()), |user| access::authorize(self.server, user, &action))
     }
 
-    pub(super) fn admit_new(&self, object: &mut Value, name: &str) -> Result<()> {
-        self.admit_into_namespace(name)?;
-        (self.target.kind.rules.admit)(&self.context(), object)
-            .map_err(|why| Status::forbidden(&self.target.kind, name, why))
+    /// May run a second time, after webhooks have changed the object.
+    pub(super) fn admit_new(&self, object: &mut Value) -> Result<()> {
+        let verdict = (self.target.kind.rules.admit)(&self.context(), object);
+        verdict.map_err(|why| Status::forbidden(&self.target.kind, name_or_prefix(object), why))
     }
 
     /// Whether this user may make this change. `new` is `None` for a delete.
@@ -74,7 +84,7 @@ impl Call<'_> {
     }
 
     /// The namespace must exist, and not be being deleted.
-    fn admit_into_namespace(&self, name: &str) -> Result<()> {
+    pub(super) fn admit_into_namespace(&self, name: &str) -> Result<()> {
         let Some(namespace) = &self.target.namespace else { return Ok(()) };
         let Some(stored) = self.server.store.get(&Key::new("namespaces", "", namespace)) else {
             return Err(Status::not_found(&*self.server.kinds.snapshot().core("namespaces")?, namespace));
@@ -88,4 +98,8 @@ impl Call<'_> {
         let cause = json!({"reason": "NamespaceTerminating", "message": message, "field": "metadata.namespace"});
         Err(Status::forbidden(&self.target.kind, name, why).detail("causes", json!([cause])))
     }
+}
+
+pub fn name_or_prefix(object: &Value) -> &str {
+    text(object["metadata"].get("name").unwrap_or(&object["metadata"]["generateName"]))
 }

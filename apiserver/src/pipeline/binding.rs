@@ -9,7 +9,8 @@ use crate::status::{Result, Status};
 
 impl Call<'_> {
     pub(super) async fn bind(&mut self, bytes: &[u8]) -> Result<Response> {
-        let (binding, dry_run) = self.decode_unstored(bytes)?;
+        let (mut binding, dry_run) = self.decode_unstored(bytes)?;
+        self.admit_unstored(&mut binding).await?;
         loop {
             let old = self.current().await?;
             let (name, pod) = (self.target.name(), &old.object);

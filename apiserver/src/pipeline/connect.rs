@@ -5,24 +5,75 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 
 use http::header::UPGRADE;
+use http::{Method, Uri};
 use serde_json::{Value, json};
 
 use super::Call;
+use super::proxy::split_path;
+use super::review::Change;
 use crate::dial::Destination;
 use crate::kinds::{Subresource, items, text};
-use crate::request::body;
+use crate::request::{Query, body};
 use crate::status::{Result, Status};
 
 impl Call<'_> {
-    pub(super) async fn connect(&self, part: Subresource, verb: &str, request: Request) -> Result<Response> {
-        if !part.verbs().contains(&verb) {
-            return Err(Status::method_not_allowed());
-        }
+    pub(super) async fn connect(mut self, part: Subresource, verb: &str, mut request: Request) -> Response {
+        let outcome = async {
+            if !part.verbs().contains(&verb) {
+                return Err(Status::method_not_allowed());
+            }
+            if part != Subresource::Log {
+                self.admit_connection(part, request.uri_mut()).await?;
+            }
+            match part {
+                Subresource::Proxy => self.proxy(request).await,
+                _ => self.call_agent(part, request).await,
+            }
+        };
+        let mut response = outcome.await.into_response();
+        self.add_headers(&Method::GET, response.headers_mut());
+        response.extensions_mut().insert(self.annotations);
+        response
+    }
 
-        match part {
-            Subresource::Proxy => self.proxy(request).await,
-            _ => self.call_agent(part, request).await,
+    /// Admission sees a connection as an object of options. What it changes in them goes back into the URI.
+    async fn admit_connection(&mut self, part: Subresource, uri: &mut Uri) -> Result<()> {
+        let (prefix, tail) = split_path(uri.path(), self.target.kind.namespaced);
+        let asked = self.connection_options(part, tail);
+        let mut options = asked.clone();
+        self.mutate_and_review(Change::CONNECT, &mut options).await?;
+        if options == asked {
+            return Ok(());
         }
+        let changed = match part {
+            Subresource::Proxy => format!("{prefix}{}?{}", text(&options["path"]), uri.query().unwrap_or_default()),
+            _ => format!("{prefix}?{}", as_query(&options)),
+        };
+        *uri = changed.parse().map_err(Status::internal)?;
+        self.query = Query::parse(uri.query())?;
+        Ok(())
+    }
+
+    fn connection_options(&self, part: Subresource, tail: &str) -> Value {
+        let query = &self.query;
+        let (what, mut options) = match part {
+            Subresource::Proxy => ("Proxy", json!({"path": tail})),
+            Subresource::PortForward => {
+                let ports = query.all("ports").flat_map(|list| list.split(',')).filter_map(|it| it.parse::<u16>().ok());
+                ("PortForward", json!({"ports": ports.collect::<Value>()}))
+            }
+            _ => {
+                let flags = ["stdin", "stdout", "stderr", "tty"].into_iter().filter(|it| query.flag(it) == Some(true));
+                let mut options: Value = flags.map(|flag| (flag, true)).collect();
+                options["container"] = query.text("container").unwrap_or_default().into();
+                options["command"] = query.all("command").collect();
+                (if part == Subresource::Exec { "Exec" } else { "Attach" }, options)
+            }
+        };
+        options.as_object_mut().into_iter().for_each(|all| all.retain(|_, it| it != "" && *it != json!([])));
+        options["apiVersion"] = "v1".into();
+        options["kind"] = format!("{}{what}Options", self.target.kind.name).into();
+        options
     }
 
     async fn call_agent(&self, part: Subresource, request: Request) -> Result<Response> {
@@ -88,4 +139,13 @@ impl Call<'_> {
         }
         .map_err(Status::bad_request)
     }
+}
+
+fn as_query(options: &Value) -> String {
+    let mut pairs = Vec::new();
+    for name in ["command", "container", "ports", "stderr", "stdin", "stdout", "tty"] {
+        let values = options.get(name).map_or(&[][..], |it| it.as_array().map_or(std::slice::from_ref(it), |all| all));
+        pairs.extend(values.iter().map(|value| (name, value.as_str().map_or_else(|| value.to_string(), String::from))));
+    }
+    serde_urlencoded::to_string(pairs).unwrap_or_default()
 }

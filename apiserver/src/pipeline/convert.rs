@@ -83,7 +83,7 @@ impl Call<'_> {
 }
 
 /// Makes custom objects as `kind` shows them. Built-in ones need no waiting, and are converted as they are encoded.
-pub(super) async fn convert(server: &ApiServer, kind: &Kind, objects: &mut [Arc<Object>]) -> Result<()> {
+pub(crate) async fn convert(server: &ApiServer, kind: &Kind, objects: &mut [Arc<Object>]) -> Result<()> {
     match &kind.custom {
         Some(custom) => Box::pin(custom.storage.show(server, objects, &kind.api_version)).await,
         None => Ok(()),

@@ -2,7 +2,7 @@
 //! For most objects that is at once, and the mark is never stored.
 
 use axum::response::Response;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use http::StatusCode;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use skiff_model::Timestamp;
 use skiff_schema::{Extent, builtin, canonicalize};
 
 use super::options::validate_options;
+use super::review::Change;
 use super::write::{Current, next_generation, take_metadata};
 use super::{Answer, Call};
 use crate::kinds::{Kind, items, spell, time};
@@ -46,11 +47,21 @@ impl Call<'_> {
                 Call { user: user.clone(), ..Call::new(server, Target { name: Some(name), ..target.clone() }) };
             match call.delete_one(options).await {
                 Err(status) if !status.is("NotFound") => Err(status),
-                _ => Ok(call.written),
+                _ => Ok((call.written, call.warnings)),
             }
         });
-        self.written =
-            deletes.buffered(AT_ONCE).try_fold(None, |latest, written| async move { Ok(written.max(latest)) }).await?;
+        // One refusal must not cut short the deletes that are under way.
+        let mut refusal = None;
+        for outcome in deletes.buffered(AT_ONCE).collect::<Vec<_>>().await {
+            match outcome {
+                Ok((written, warnings)) => {
+                    self.written = self.written.max(written);
+                    self.warnings.extend(warnings);
+                }
+                Err(status) => refusal = refusal.or(Some(status)),
+            }
+        }
+        refusal.map_or(Ok(()), Err)?;
         self.show_page(page).await
     }
 
@@ -83,16 +94,16 @@ impl Call<'_> {
     }
 
     async fn delete_one(&mut self, options: &Value) -> Result<Answer> {
-        let (server, kind) = (self.server, self.target.kind.clone());
+        let kind = self.target.kind.clone();
         if kind.rules.deletion.never.contains(&self.target.name()) {
             let why = format!("this {} may not be deleted", kind.singular());
             return Err(Status::forbidden(&kind, self.target.name(), why));
         }
-        let _gate = if kind.collection == "namespaces" { Some(server.namespace_gate.write().await) } else { None };
         loop {
             let old = self.current().await?;
             self.permit(None, Some(&old.object))?;
             let new = self.marked(&old, options)?;
+            self.mutate_and_review(Change::delete(&old.object, old.revision, options), &mut Value::Null).await?;
             if let Some(answer) = self.swap(Some(&old), new, !items(&options["dryRun"]).is_empty()).await? {
                 return Ok(answer);
             }

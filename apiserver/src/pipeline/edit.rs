@@ -187,7 +187,7 @@ impl Call<'_> {
     }
 
     /// Makes sure that the object is the one that the path names.
-    fn locate(&self, object: &mut Value) -> Result<()> {
+    pub(super) fn locate(&self, object: &mut Value) -> Result<()> {
         let Some(metadata) = object["metadata"].as_object_mut() else { return Ok(()) };
         let (name, in_path) = (metadata.get("name").map_or("", text_of), self.target.name());
         if self.target.name.is_some() && name != in_path {

@@ -20,7 +20,8 @@ const MOST_DISRUPTED: usize = 2000;
 
 impl Call<'_> {
     pub(super) async fn evict(&mut self, bytes: &[u8]) -> Result<Response> {
-        let (eviction, _) = self.decode_unstored(bytes)?;
+        let (mut eviction, _) = self.decode_unstored(bytes)?;
+        self.admit_unstored(&mut eviction).await?;
         let options = self.check_delete_options(eviction.get("deleteOptions").cloned().unwrap_or(json!({})))?;
         let dry_run = !items(&options["dryRun"]).is_empty();
         loop {

@@ -1,7 +1,7 @@
 //! The one way that every request for an object goes, whatever its kind.
 //!
 //! ```text
-//! (the gate) → decode → default → own → prepare → admit → validate → allocate → store → fan out
+//! (the gate) → decode → default → own → admit → mutate → prepare → validate → review → allocate → store → fan out
 //! ```
 
 mod admit;
@@ -14,11 +14,12 @@ mod definitions;
 mod delete;
 mod edit;
 mod eviction;
-mod json_patch;
+pub mod json_patch;
 mod measure;
 mod options;
 mod proxy;
 mod read;
+mod review;
 mod subresource;
 pub mod watch;
 mod write;
@@ -30,6 +31,7 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 pub use bootstrap::bootstrap;
 use bytes::Bytes;
+pub(crate) use convert::convert;
 pub(crate) use definitions::resume as resume_definitions;
 pub use edit::patch_types;
 use http::header::WARNING;
@@ -86,9 +88,8 @@ pub async fn handle(State(server): State<ApiServer>, request: Request) -> Result
     let query = Query::parse(head.uri.query())?;
     let (verb, user) = (address.verb(&head.method, &query), head.extensions.remove());
     if let Some(part) = target.subresource.filter(|part| part.is_connection()) {
-        return Call { user, query, ..Call::new(&server, target) }
-            .connect(part, verb, Request::from_parts(head, body))
-            .await;
+        let call = Call { user, query, ..Call::new(&server, target) };
+        return Ok(call.connect(part, verb, Request::from_parts(head, body)).await);
     }
     let format = Format::negotiate(&head.headers, &query, target.body_kind())?;
     let mut call = Call { user, query, headers: head.headers, format, ..Call::new(&server, target) };

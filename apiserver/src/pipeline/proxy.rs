@@ -107,7 +107,7 @@ fn port_of_node(node: &Value, wanted: &Wanted) -> Result<Destination> {
 }
 
 /// The path up to `proxy`, and the rest as it was written.
-fn split_path(path: &str, namespaced: bool) -> (&str, &str) {
+pub(super) fn split_path(path: &str, namespaced: bool) -> (&str, &str) {
     let segments = if namespaced { "api/v1/namespaces/NS/pods/NAME/proxy" } else { "api/v1/nodes/NAME/proxy" };
     let mut ends = path.match_indices('/').map(|(at, _)| at).filter(|&at| at > 0 && !path[..at].ends_with('/'));
     path.split_at(ends.nth(segments.matches('/').count()).unwrap_or(path.len()))

@@ -1,11 +1,14 @@
 //! Create, update, patch and apply: one loop that reads, edits, checks and swaps, until no other writer comes between.
 
+use futures::future::OptionFuture;
 use http::StatusCode;
 use serde_json::Value;
 use skiff_store::{Key, Revision};
 
+use super::admit::name_or_prefix;
 use super::edit::Edit;
 use super::options::WriteOptions;
+use super::review::Change;
 use super::{Answer, Call, delete};
 use crate::kinds::{Subresource, remove, spell, text};
 use crate::request::body::LARGEST;
@@ -66,7 +69,10 @@ impl Call<'_> {
         if take_metadata(&mut new, "resourceVersion").is_some_and(|version| version != "0") {
             return Err(Status::bad_request("metadata.resourceVersion should not be set on objects to be created"));
         }
-        SYSTEM_METADATA.iter().for_each(|name| drop(take_metadata(&mut new, name)));
+        self.admit_into_namespace(name_or_prefix(&new))?;
+        self.admit_new(&mut new)?;
+        self.mutate(Change::CREATE, &mut new).await?;
+        SYSTEM_METADATA.iter().chain(&["resourceVersion"]).for_each(|name| drop(take_metadata(&mut new, name)));
         let metadata = &mut new["metadata"];
         metadata["uid"] = self.server.random.uid().into();
         metadata["creationTimestamp"] = spell(self.now).into();
@@ -78,10 +84,8 @@ impl Call<'_> {
         }
         (kind.rules.prepare)(&mut new, None);
         let name = text(&new["metadata"]["name"]).to_owned();
-
-        let _gate = self.server.namespace_gate.read().await;
-        self.admit_new(&mut new, &name)?;
         self.validate(&new, None)?;
+        self.review(Change::CREATE, &new).await?;
         let taken = || Status::already_exists(&kind, &name);
         let key = self.target.key(&name);
         if self.server.store.get(&key).is_some() {
@@ -105,6 +109,7 @@ impl Call<'_> {
         options: &WriteOptions,
     ) -> Result<Option<Answer>> {
         let kind = self.target.kind.clone();
+        self.mutate(Change::update(&old.object, old.revision), &mut new).await?;
         let current = take_metadata(&mut old.object, "resourceVersion");
         match take_metadata(&mut new, "resourceVersion").filter(|version| version != "0") {
             None if is_put && kind.rules.put_needs_version => {
@@ -143,6 +148,7 @@ impl Call<'_> {
             }
         }
         self.validate(&new, Some(&old.object))?;
+        self.review(Change::update(&old.object, old.revision), &new).await?;
         self.swap(Some(&old), new, options.dry_run).await
     }
 
@@ -181,8 +187,8 @@ impl Call<'_> {
 
     async fn replace(&mut self, key: Key, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
         let revision = match delete::is_due(&self.target.kind, &new) {
-            false if (new != old.object || self.is_in_old_version(&key)) && !dry_run => {
-                return self.commit(key, Some(old.revision), new, false).await;
+            false if new != old.object || self.is_in_old_version(&key) => {
+                return self.commit(key, Some(old), new, dry_run).await;
             }
             true if !dry_run => match self.settle(self.server.store.remove(key, old.revision).await)? {
                 Some(removed) => removed.revision,
@@ -197,13 +203,25 @@ impl Call<'_> {
     async fn commit(
         &mut self,
         key: Key,
-        expected: Option<Revision>,
-        new: Value,
+        old: Option<&Current>,
+        mut new: Value,
         dry_run: bool,
     ) -> Result<Option<Answer>> {
+        let (server, kind) = (self.server, self.target.kind.clone());
+        let (quotas, forbidden) = (&server.admission.quotas, |why| Status::forbidden(&kind, key.name(), why));
+        let demand = match self.target.subresource {
+            None | Some(Subresource::Resize) if self.user.is_some() => {
+                quotas.demand(&server.store, &key, (&new, old.map(|old| &old.object)), self.now).map_err(forbidden)?
+            }
+            _ => None,
+        };
+        let reserve = async || OptionFuture::from(demand.as_ref().map(|it| quotas.reserve(&server.store, it))).await;
         if dry_run {
+            reserve().await.transpose().map_err(forbidden)?;
+            old.inspect(|old| new["metadata"]["resourceVersion"] = old.revision.to_string().into());
             return Ok(Some(Answer::Unstored(new)));
         }
+        let closes_namespace = kind.collection == "namespaces" && new["metadata"].get("deletionTimestamp").is_some();
         let json = self.stored_form(new).await?;
         if json.len() > LARGEST {
             return Err(Status::too_large(format!(
@@ -211,7 +229,24 @@ impl Call<'_> {
                 json.len()
             )));
         }
-        Ok(self.settle(self.server.store.put(key, expected, json).await)?.map(Answer::Stored))
+
+        // Others wait for what is held from here on, so no webhook may be called any more.
+        let room = reserve().await.transpose().map_err(forbidden)?;
+        let gate = &server.namespace_gate;
+        let _shut = if closes_namespace { Some(gate.write().await) } else { None };
+        let _open =
+            if old.is_none() { Some((gate.read().await, self.admit_into_namespace(key.name())?)) } else { None };
+        let expected = old.map(|old| old.revision);
+        let outcome = match room {
+            None => server.store.put(key, expected, json).await,
+            // The write lands even if its client leaves, and until then the room must stay taken.
+            Some(room) => {
+                let store = server.store.clone();
+                let put = tokio::spawn(async move { (store.put(key, expected, json).await, room).0 });
+                put.await.map_err(Status::internal)?
+            }
+        };
+        Ok(self.settle(outcome)?.map(Answer::Stored))
     }
 
     fn settle(&mut self, outcome: std::result::Result<Stored, skiff_store::Error>) -> Result<Option<Stored>> {

@@ -1,6 +1,7 @@
 //! Rules for a `clientConfig`, which says where a webhook is.
 
 use http::Uri;
+use skiff_model::names;
 
 use super::Check;
 
@@ -13,10 +14,7 @@ pub fn client_config(config: &Check) {
     } else {
         ["name", "namespace"].into_iter().for_each(|field| _ = service.at(field).required());
         service.at("port").between(1, 65535);
-        let is_path = |path: &str| path.starts_with('/') && !path.contains(['?', '#']) && path.parse::<Uri>().is_ok();
-        if !service.at("path").text().is_empty() && !is_path(service.at("path").text()) {
-            service.at("path").invalid("must be a path that starts with a '/'");
-        }
+        service.at("path").follows(service_path);
     }
 }
 
@@ -33,4 +31,13 @@ fn address(url: &Check) {
     ] {
         part.into_iter().for_each(|part| url.showing(&part.into()).invalid(why));
     }
+}
+
+fn service_path(path: &str) -> Vec<String> {
+    let Some(rest) = path.strip_prefix('/') else { return vec!["must start with a '/'".into()] };
+    let problems = |(index, segment): (usize, &str)| match segment {
+        "" => vec![format!("segment[{index}] may not be empty")],
+        _ => names::dns_subdomain(segment).iter().map(|why| format!("segment[{index}]: {why}")).collect(),
+    };
+    rest.split_terminator('/').enumerate().flat_map(problems).collect()
 }

@@ -14,6 +14,7 @@ mod node;
 mod placement;
 mod pod;
 mod quantity;
+pub mod quota;
 mod random;
 mod resources;
 mod selector;

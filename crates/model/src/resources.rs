@@ -1,8 +1,10 @@
 //! Amounts of several resources: what a pod requests, or what a node offers.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::Quantity;
 
@@ -17,6 +19,12 @@ impl From<BTreeMap<String, Quantity>> for Resources {
     }
 }
 
+impl<'a> FromIterator<(&'a str, Quantity)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Quantity)>>(amounts: I) -> Self {
+        amounts.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect::<BTreeMap<_, _>>().into()
+    }
+}
+
 impl Serialize for Resources {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
@@ -24,6 +32,29 @@ impl Serialize for Resources {
 }
 
 impl Resources {
+    /// The most that containers take at any one time, as they start in order. One that does not last ends before the next.
+    pub fn peak(containers: impl Iterator<Item = (impl Borrow<Self>, bool)>) -> Self {
+        let (mut running, mut peak) = (Self::default(), Self::default());
+        for (amounts, lasts) in containers {
+            running.add(amounts.borrow());
+            peak.raise_to(&running);
+            if !lasts {
+                running.subtract(amounts.borrow());
+            }
+        }
+        peak
+    }
+
+    /// The `requests` or the `limits` of a whole pod, without its overhead. What it states for itself wins.
+    pub fn of_pod(spec: &Value, side: &str) -> Self {
+        let stated = |holder: &Value| Self::deserialize(&holder["resources"][side]).unwrap_or_default();
+        let list = |name| spec[name].as_array().into_iter().flatten();
+        let inits = list("initContainers").map(|it| (stated(it), it["restartPolicy"] == "Always"));
+        let mut peak = Self::peak(inits.chain(list("containers").map(|container| (stated(container), true))));
+        peak.combine(&stated(spec), |_, own| own);
+        peak
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -35,6 +66,10 @@ impl Resources {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {
         self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
+    }
+
+    pub fn set(&mut self, resource: &str, amount: Quantity) {
+        self.combine(&Self(vec![(resource.into(), amount)]), |_, new| new);
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -166,18 +166,10 @@ impl From<WrittenSpec> for PodSpec {
 }
 
 impl WrittenSpec {
-    /// Init containers run one at a time, beside the sidecars before them; then all the others run at once.
     fn peak_requests(&self) -> Resources {
-        let (mut running, mut peak) = (Resources::default(), Resources::default());
-        for container in &self.init_containers {
-            running.add(&container.resources.requests);
-            peak.raise_to(&running);
-            if container.restart_policy.as_deref() != Some("Always") {
-                running.subtract(&container.resources.requests);
-            }
-        }
-        self.containers.iter().for_each(|container| running.add(&container.resources.requests));
-        peak.raise_to(&running);
+        let inits = self.init_containers.iter().map(|it| (it, it.restart_policy.as_deref() == Some("Always")));
+        let all = inits.chain(self.containers.iter().map(|container| (container, true)));
+        let mut peak = Resources::peak(all.map(|(container, lasts)| (&container.resources.requests, lasts)));
         peak.add(&self.overhead);
         peak
     }

@@ -1,0 +1,78 @@
+//! Webhooks that are real servers, and a quota's status.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use skiff_pki::Authority;
+use skiff_tests::Host;
+
+const WEBHOOK: &str = env!("CARGO_BIN_EXE_stamp-webhook");
+const STAMP: &str = "kubectl create configmap stamped --dry-run=server -o 'jsonpath={.data.by}'";
+
+#[test]
+fn a_webhook_in_a_pod_is_called_through_its_service_and_fails_closed_once_it_is_gone() {
+    let host = Host::with_nodes(1);
+    let authority = issue(&host, "pki", "hook.default.svc");
+    let folder = host.path("pki");
+    let mut lent = vec![(WEBHOOK, "/webhook"), (folder.to_str().unwrap(), "/pki")];
+    lent.extend(["/lib", "/lib64"].into_iter().filter(|folder| Path::new(folder).exists()).map(|it| (it, it)));
+    let name = |place: &str| place.replace('/', "");
+    let volumes = lent.iter().map(|(path, place)| json!({"name": name(place), "hostPath": {"path": path}}));
+    let mounts = lent.iter().map(|(_, place)| json!({"name": name(place), "mountPath": place, "readOnly": true}));
+    let main = json!({"name": "main", "image": "skiff.local/hello:1", "command": ["/webhook", "/pki"],
+        "volumeMounts": mounts.collect::<Value>()});
+    let spec = json!({"containers": [main], "volumes": volumes.collect::<Value>()});
+    let metadata = json!({"name": "hook", "labels": {"app": "hook"}});
+    host.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string());
+    host.run("kubectl expose pod hook --port 443 --target-port 8443");
+
+    register(&host, json!({"service": {"namespace": "default", "name": "hook"}}), &authority);
+    host.until(STAMP, "hook");
+    host.run("kubectl delete pod hook --grace-period 1");
+    host.fails(STAMP, r#"no endpoints available for service "hook""#);
+}
+
+#[test]
+fn a_webhook_on_the_host_is_called_only_with_the_right_name_and_authority() {
+    let host = Host::with_control_plane();
+    let (authority, stranger) = (issue(&host, "pki", "localhost"), issue(&host, "other", "localhost"));
+    let _server = host.background(&format!("{WEBHOOK} {}", host.path("pki").display()));
+
+    register(&host, json!({"url": "https://localhost:8443/stamp"}), &authority);
+    host.until(STAMP, &host.run("uname -n"));
+    register(&host, json!({"url": "https://127.0.0.1:8443/stamp"}), &authority);
+    host.fails(STAMP, "invalid peer certificate");
+    register(&host, json!({"url": "https://localhost:8443/stamp"}), &stranger);
+    host.fails(STAMP, "invalid peer certificate");
+}
+
+#[test]
+fn the_status_of_a_quota_follows_what_it_counts() {
+    let host = Host::with_control_plane();
+    let used = r"kubectl get quota room -o 'jsonpath={.status.used.pods} {.status.used.count/deployments\.apps}'";
+    host.run("kubectl create quota room --hard pods=1,count/deployments.apps=5");
+    host.run("kubectl create deployment web --image web:1 --replicas 2");
+    host.until(used, "1 1");
+    host.run("kubectl delete deployment web");
+    host.until(used, "0 0");
+}
+
+/// A new authority in `folder`, and a certificate from it for `name`.
+fn issue(host: &Host, folder: &str, name: &str) -> Authority {
+    let folder = host.path(folder);
+    std::fs::create_dir(&folder).unwrap();
+    let authority = Authority::open(&folder).unwrap();
+    authority.issue_server("hook", [name]).unwrap().save(&folder, "hook").unwrap();
+    authority
+}
+
+fn register(host: &Host, mut client_config: Value, authority: &Authority) {
+    client_config["caBundle"] = BASE64_STANDARD.encode(authority.certificate()).into();
+    let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]});
+    let webhook = json!({"name": "stamp.skiff.test", "clientConfig": client_config, "rules": [rule],
+        "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+    let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": "stamp"}, "webhooks": [webhook]});
+    host.apply(&configuration.to_string());
+}
