@@ -82,6 +82,15 @@ fn protobuf_nests_what_json_writes_inline() {
     assert_eq!(canonical("core.v1.Volume", volume), json!({"name": "a", "hostPath": {"path": "/", "type": ""}}));
 }
 
+#[test]
+fn protobuf_wraps_a_list_that_is_in_a_map() {
+    // UserInfo { 4: { 1: "k", 2: ExtraValue { 1: "a", 1: "b" } } }
+    let body = b"k8s\0\x0a\0\x12\x0d\x22\x0b\x0a\x01k\x12\x06\x0a\x01a\x0a\x01b";
+    let (schema, user) = (builtin("io.k8s.api.authentication.v1.UserInfo"), json!({"extra": {"k": ["a", "b"]}}));
+    assert_eq!(protobuf::encode(&user, &schema), body);
+    assert_eq!(protobuf::decode(body, &schema).unwrap()["extra"], user["extra"]);
+}
+
 const KINDS: [&str; 8] = [
     "core.v1.Pod",
     "core.v1.Node",
@@ -112,6 +121,7 @@ fn any(shape: &Shape, random: &mut fastrand::Rng) -> Value {
         Shape::Quantity => [json!("0"), json!("1.5Gi")],
         Shape::IntOrString => [json!(random.i32(-1..2)), json!("25%")],
         Shape::Raw | Shape::FieldsV1 => [json!({}), json!({"f:a": {}})],
+        Shape::Double | Shape::Any | Shape::Either(_) | Shape::Recursive(_) => unreachable!("only in definitions"),
     };
     random.choice(choices).unwrap()
 }

@@ -73,6 +73,14 @@ fn add(slot: &mut Value, wire: Wire, shape: &Shape, depth: usize) -> Result<(), 
             }
         }
         (Shape::List(item), Value::Array(items), _) => add(items.push_mut(Value::Null), wire, item, depth)?,
+        // An entry cannot repeat, so a list has a message around it.
+        (Shape::Map(list), Value::Object(entries), _) if matches!(**list, Shape::List(_)) => {
+            let entry = entries.entry(text(wire, 1)?).or_insert(Value::Null);
+            let mut items = wire.get(2)?.map_or(Ok(&[][..]), Wire::bytes)?;
+            while let Some((_, item)) = next_field(&mut items)? {
+                add(entry, item, list, depth)?;
+            }
+        }
         (Shape::Map(shape), Value::Object(entries), _) => {
             let entry = entries.entry(text(wire, 1)?).or_insert(Value::Null);
             wire.get(2)?.map_or(Ok(()), |value| add(entry, value, shape, depth))?;

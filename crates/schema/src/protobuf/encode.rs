@@ -71,7 +71,11 @@ fn value(out: &mut Writer, tag: u32, content: &Value, shape: &Shape) {
         (Shape::Map(shape), Value::Object(entries)) => entries.iter().for_each(|(key, entry)| {
             out.message(tag, |out| {
                 out.bytes(1, key);
-                value(out, 2, entry, shape);
+                match **shape {
+                    // An entry cannot repeat, so a list has a message around it.
+                    Shape::List(_) => out.message(2, |out| value(out, 1, entry, shape)),
+                    _ => value(out, 2, entry, shape),
+                }
             });
         }),
         (Shape::IntOrString, _) => out.message(tag, |out| {
