@@ -83,8 +83,9 @@ impl Call<'_> {
         Context { server: self.server, user: self.user.as_deref(), subresource: self.target.subresource }
     }
 
-    /// The namespace must exist, and not be being deleted.
+    /// The namespace, and a custom kind's definition, must exist and not be being deleted.
     pub(super) fn admit_into_namespace(&self, name: &str) -> Result<()> {
+        self.admit_under_definition(name)?;
         let Some(namespace) = &self.target.namespace else { return Ok(()) };
         let Some(stored) = self.server.store.get(&Key::new("namespaces", "", namespace)) else {
             return Err(Status::not_found(&*self.server.kinds.snapshot().core("namespaces")?, namespace));

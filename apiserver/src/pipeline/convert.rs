@@ -28,10 +28,7 @@ impl Call<'_> {
     pub(super) async fn stored_form(&self, object: Value) -> Result<Vec<u8>> {
         let kind = &self.target.kind;
         let Some(custom) = &kind.custom else { return Ok(kind.to_stored(object)) };
-        let object = custom.storage.to_stored(self.server, object).await?;
-        // The definition's deletion may have begun while webhooks were asked.
-        self.definition_allows(&object)?;
-        Ok(kind.to_stored(object))
+        Ok(kind.to_stored(custom.storage.to_stored(self.server, object).await?))
     }
 
     /// Managers own fields by the names of the version that they wrote in, where a change may look different.

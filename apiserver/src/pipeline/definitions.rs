@@ -15,7 +15,7 @@ use super::edit::Edit;
 use crate::ApiServer;
 use crate::custom::names::set_condition;
 use crate::custom::{DEFINITIONS, Definition};
-use crate::kinds::{CLEANUP, Kind, Subresource, fill, text};
+use crate::kinds::{CLEANUP, Kind, Subresource, fill};
 use crate::request::{Query, Target};
 use crate::status::{Result, Status};
 
@@ -126,10 +126,10 @@ async fn patch(
 
 impl Call<'_> {
     /// Refuses a new custom object if its definition is going or gone.
-    pub(super) fn definition_allows(&self, object: &Value) -> Result<()> {
-        let (kind, name) = (&self.target.kind, text(&object["metadata"]["name"]));
+    pub(super) fn admit_under_definition(&self, name: &str) -> Result<()> {
+        let kind = &self.target.kind;
         let is_ending = || self.server.kinds.snapshot().definition(&kind.collection).is_none_or(|it| it.is_terminating);
-        if kind.custom.is_some() && is_ending() && self.server.store.get(&self.target.key(name)).is_none() {
+        if kind.custom.is_some() && is_ending() {
             return Err(Status::forbidden(
                 kind,
                 name,

@@ -90,9 +90,6 @@ impl Call<'_> {
             out_of_reach: target.out_of_reach(),
         };
         let base = old.unwrap_or(&kind.blank);
-        if let (Edit::Create(object) | Edit::Apply(object), None) = (&edit, old) {
-            self.definition_allows(object)?;
-        }
         let is_patch = !matches!(edit, Edit::Create(_) | Edit::Replace(_) | Edit::Apply(_));
         let mut asked = match edit {
             Edit::Create(object) | Edit::Replace(object) => object,

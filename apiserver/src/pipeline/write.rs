@@ -186,6 +186,7 @@ impl Call<'_> {
     }
 
     async fn replace(&mut self, key: Key, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
+        skiff_schema::ownership::ignore_times_alone(&old.object, &mut new);
         let revision = match delete::is_due(&self.target.kind, &new) {
             false if new != old.object || self.is_in_old_version(&key) => {
                 return self.commit(key, Some(old), new, dry_run).await;

@@ -1,6 +1,6 @@
 //! Create, update, patch, apply and the subresources.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use skiff_apiserver::Store;
 
 use crate::client::*;
@@ -104,6 +104,40 @@ async fn an_apply_creates_and_then_conflicts_with_a_scale() {
     let refused = api.patch("apply-patch+yaml", &path, config.clone()).await;
     assert_eq!((refused.code, &refused.json["details"]["causes"][0]["field"]), (409, &json!(".spec.replicas")));
     assert_eq!(api.patch("apply-patch+yaml", &format!("{path}&force=true"), config).await.json["spec"]["replicas"], 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_apply_of_what_the_server_drops_writes_nothing_and_a_null_clears_a_field() {
+    let api = Api::start().await;
+    let apply = async |config: &Value| {
+        api.patch("apply-patch+yaml", &format!("{DEPLOYMENTS}/web?fieldManager=a&force=true"), config.clone()).await
+    };
+    let mut config = with(deployment("web"), json!({"spec": {"paused": false}}));
+    apply(&config).await;
+    tokio::time::advance(std::time::Duration::from_secs(5)).await;
+    assert!(apply(&config).await.headers.contains_key("skiff-unchanged"));
+
+    api.merge(&format!("{DEPLOYMENTS}/web"), json!({"spec": {"minReadySeconds": 5}})).await;
+    config["spec"]["minReadySeconds"] = Value::Null;
+    assert_eq!(apply(&config).await.json["spec"].get("minReadySeconds"), None);
+}
+
+#[tokio::test]
+async fn an_apply_conflicts_with_the_owner_of_a_field_that_another_version_names_differently() {
+    let api = Api::start().await;
+    let apply = async |version: &str, spec: Value| {
+        let path = format!(
+            "/apis/autoscaling/{version}/namespaces/default/horizontalpodautoscalers/web?fieldManager={version}"
+        );
+        let config =
+            json!({"apiVersion": format!("autoscaling/{version}"), "kind": "HorizontalPodAutoscaler", "spec": spec});
+        api.patch("apply-patch+yaml", &path, config).await.json
+    };
+    let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    apply("v1", json!({"scaleTargetRef": web, "maxReplicas": 3, "targetCPUUtilizationPercentage": 50})).await;
+    let cpu = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 70}});
+    let refusal = apply("v2", json!({"metrics": [{"type": "Resource", "resource": cpu}]})).await;
+    assert_eq!(refusal["details"]["causes"][0]["field"], ".spec.targetCPUUtilizationPercentage");
 }
 
 #[tokio::test]

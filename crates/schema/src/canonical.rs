@@ -67,6 +67,8 @@ impl Walk {
                 self.unknown.push(path.field(name).to_string());
                 false
             }
+            // To apply a null is to clear the field. In metadata, where generators leave them, it says nothing.
+            Some(_) if value.is_null() => self.extent == Extent::Partial && schema.short_name() != "ObjectMeta",
             Some(field) => {
                 self.field(value, field, &path.field(name)).map_err(|error| outcome = Err(error)) == Ok(true)
             }
@@ -86,9 +88,6 @@ impl Walk {
 
     /// Whether the field is set.
     fn field(&mut self, value: &mut Value, field: &Field, path: &FieldPath) -> Result<bool, Mismatch> {
-        if value.is_null() {
-            return Ok(false);
-        }
         self.value(value, &field.shape, path)?;
         let zero_counts = matches!(field.facts.presence, Presence::KeepZero | Presence::Nullable);
         Ok(match (&field.shape, &*value) {

@@ -24,8 +24,8 @@ pub fn still_as_applied(layout: Layout, live: &Value) -> FieldSet {
 }
 
 /// So that the next client-side apply knows which fields to remove.
-pub fn keep_annotation_current(live: &Value, config: &Value, merged: &mut Value) {
-    if live["metadata"]["annotations"].get(LAST_APPLIED).is_none() {
+pub fn keep_annotation_current(config: &Value, merged: &mut Value) {
+    if merged["metadata"]["annotations"].get(LAST_APPLIED).is_none() {
         return;
     }
     let mut config = config.clone();

@@ -36,8 +36,10 @@ impl<'a> Layout<'a> {
         if old == Some(new) {
             return FieldSet::default();
         }
-        let mut set =
-            FieldSet { member: old.is_none_or(|old| !self.divides(old)) || !self.divides(new), ..FieldSet::default() };
+        let mut set = FieldSet {
+            member: old.is_none_or(|old| !old.is_null() && !self.divides(old)) || !self.divides(new),
+            ..FieldSet::default()
+        };
         for (name, value) in self.fields(new) {
             set.add_child(|| field_step(name), self.field(name).changes(old.and_then(|old| old.get(name)), value));
         }
@@ -79,7 +81,7 @@ impl<'a> Layout<'a> {
 
     /// Lays `config` over `live`.
     pub fn merge(self, live: &mut Value, config: &Value) {
-        let is_by_parts = self.divides(live) && self.divides(config);
+        let (has_parts, is_by_parts) = (self.divides(live), self.divides(live) && self.divides(config));
         match &mut *live {
             Value::Object(fields) if is_by_parts => {
                 for (name, value) in self.fields(config) {
@@ -99,6 +101,8 @@ impl<'a> Layout<'a> {
                 let unmentioned = mem::take(items).into_iter().enumerate().filter(|(_, item)| !item.is_null());
                 *items = interleave(unmentioned, mentioned, NewItems::Last);
             }
+            // Null says nothing of the parts, which may be other managers'.
+            _ if config.is_null() && has_parts => {}
             _ => *live = config.clone(),
         }
     }

@@ -85,7 +85,6 @@ impl Write<'_> {
         let mut contested = changed.clone();
         if self.manager == client_side::KUBECTL {
             contested.subtract(&client_side::still_as_applied(layout, live));
-            client_side::keep_annotation_current(live, config, &mut merged);
         }
         let conflicts: Vec<_> = entries.iter().flat_map(|entry| entry.conflicts(&contested)).collect();
         if !force && !conflicts.is_empty() {
@@ -99,6 +98,9 @@ impl Write<'_> {
             entry.time = self.time.into();
         }
         Entry::store(entries, &mut merged);
+        if self.manager == client_side::KUBECTL {
+            client_side::keep_annotation_current(config, &mut merged);
+        }
         Ok(merged)
     }
 
@@ -157,6 +159,25 @@ impl Write<'_> {
                 fields: FieldSet::default(),
             }),
         }
+    }
+}
+
+/// Makes `new` into `old` if they differ only in when managers last wrote, so that such a write is no change.
+/// That happens when a manager sets a field to what the server then drops or puts back, such as `paused: false`.
+pub fn ignore_times_alone(old: &Value, new: &mut Value) {
+    fn same_but(old: &Value, new: &Value, name: &str) -> bool {
+        let others = |value| Value::as_object(value).into_iter().flatten().filter(|(key, _)| *key != name);
+        others(old).eq(others(new))
+    }
+    let (before, after) = (&old["metadata"], &new["metadata"]);
+    if let (Value::Array(earlier), Value::Array(later)) = (&before["managedFields"], &after["managedFields"])
+        && earlier.len() == later.len()
+        && same_but(before, after, "managedFields")
+        && same_but(old, new, "metadata")
+        && earlier != later
+        && later.iter().all(|entry| earlier.iter().any(|other| same_but(entry, other, "time")))
+    {
+        new["metadata"]["managedFields"] = before["managedFields"].clone();
     }
 }
 
