@@ -75,6 +75,12 @@ pub struct ApiService {
 }
 object!(ApiService, Kind::cluster_wide("apiregistration.k8s.io/v1", "APIService", "apiservices"));
 
+impl ApiService {
+    pub fn is_local(&self) -> bool {
+        self.spec.service.is_none()
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {

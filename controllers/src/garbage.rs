@@ -33,11 +33,10 @@ pub fn start(runtime: &Runtime, inventory: &Arc<Inventory>) {
             }
         }
     });
-    runtime.start(queue, Collector { runtime: runtime.clone(), inventory: inventory.clone() });
+    runtime.start(queue, Collector { inventory: inventory.clone() });
 }
 
 struct Collector {
-    runtime: Runtime,
     inventory: Arc<Inventory>,
 }
 
@@ -52,7 +51,7 @@ impl Loop for Collector {
     type Observed = Observed;
 
     async fn observe(&self, key: &OwnerKey) -> Result<Option<Observed>, BoxError> {
-        let graph = Graph(self.inventory.stores());
+        let mut graph = Graph(self.inventory.known_stores());
         let Some(owner) = graph.owner(key) else {
             let is_named = !graph.owned_by(key.uid()).is_empty();
             return if is_named {
@@ -64,7 +63,10 @@ impl Loop for Collector {
         match owner.fate {
             Fate::Stays => return Ok(None),
             // Its finalizer must not go while some cache has yet to show one of its dependents.
-            Fate::Orphans | Fate::AwaitsDependents => self.runtime.catch_up(owner.reference.revision).await,
+            Fate::Orphans | Fate::AwaitsDependents => {
+                self.inventory.catch_up(owner.reference.revision).await?;
+                graph = Graph(self.inventory.known_stores());
+            }
             Fate::Gone => {}
         }
         let dependents = graph.dependents(&owner);

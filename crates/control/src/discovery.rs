@@ -18,13 +18,24 @@ pub struct Served {
 
 /// Every kind in every version: the core group first, and each group's preferred version before its others.
 pub async fn discover(api: &Api) -> Result<Vec<Served>, ApiError> {
+    Ok(discover_all(api).await?.served)
+}
+
+pub struct Discovered {
+    pub served: Vec<Served>,
+    /// The versions, as in `example.com/v1`, whose own server does not say which kinds it has.
+    pub silent: Vec<String>,
+}
+
+pub async fn discover_all(api: &Api) -> Result<Discovered, ApiError> {
     let (core, named): (Groups, Groups) =
         futures::future::try_join(api.get("/api", AGGREGATED), api.get("/apis", AGGREGATED)).await?;
-    let mut served = Vec::new();
+    let (mut served, mut silent) = (Vec::new(), Vec::new());
     for Group { metadata, versions } in core.items.into_iter().chain(named.items) {
-        for Version { version, resources } in versions {
+        for Version { version, freshness, resources } in versions {
             let api_version = if metadata.name.is_empty() { version } else { format!("{}/{version}", metadata.name) };
-            served.extend(resources.into_iter().map(|resource| Served {
+            silent.extend((freshness == "Stale").then(|| api_version.clone()));
+            served.extend(resources.into_iter().flatten().map(|resource| Served {
                 kind: Kind {
                     name: resource.response_kind.kind.into(),
                     api_version: api_version.clone().into(),
@@ -38,7 +49,7 @@ pub async fn discover(api: &Api) -> Result<Vec<Served>, ApiError> {
             }));
         }
     }
-    Ok(served)
+    Ok(Discovered { served, silent })
 }
 
 #[derive(Deserialize)]
@@ -63,7 +74,8 @@ struct GroupName {
 #[serde(default)]
 struct Version {
     version: String,
-    resources: Vec<Resource>,
+    freshness: String,
+    resources: Option<Vec<Resource>>,
 }
 
 #[derive(Default, Deserialize)]

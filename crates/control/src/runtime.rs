@@ -146,9 +146,9 @@ impl Runtime {
         forgotten.for_each(|(_, watch)| watch.stop());
     }
 
-    /// Waits until every cache shows all changes up to `revision`.
-    pub async fn catch_up(&self, revision: Revision) {
-        join_all(self.watches(|_| true).iter().map(|watch| watch.reach(Receipt { revision, changed: false }))).await;
+    /// Waits until the caches of the `wanted` kinds show all changes up to `revision`.
+    pub async fn catch_up(&self, revision: Revision, wanted: impl Fn(&Kind) -> bool) {
+        join_all(self.watches(wanted).iter().map(|watch| watch.reach(Receipt { revision, changed: false }))).await;
     }
 
     /// Waits until the caches of one kind show all changes up to `revision`.

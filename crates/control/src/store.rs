@@ -128,6 +128,11 @@ impl Store {
         listeners.push(Box::new(listener));
     }
 
+    /// For a store that no watch fills any more, once its objects are known to be gone. Listeners hear of each.
+    pub fn clear(&self) {
+        self.all().iter().for_each(|object| self.set(object.meta().key(), None));
+    }
+
     /// Puts `new` under `key`, or removes what is there.
     pub(crate) fn set(&self, key: Key, new: Option<Arc<dyn View>>) {
         let listeners = self.listeners.lock();
