@@ -14,8 +14,8 @@ const STAMP: &str = "kubectl create configmap stamped --dry-run=server -o 'jsonp
 fn a_webhook_in_a_pod_is_called_through_its_service_and_fails_closed_once_it_is_gone() {
     let host = Host::with_nodes(1);
     let authority = issue(&host, "pki", "hook.default.svc");
-    let folder = host.path("pki");
-    let mut lent = vec![(WEBHOOK, "/webhook"), (folder.to_str().unwrap(), "/pki")];
+    let folder = host.run("realpath pki");
+    let mut lent = vec![(WEBHOOK, "/webhook"), (&*folder, "/pki")];
     lent.extend(["/lib", "/lib64"].into_iter().filter(|folder| Path::new(folder).exists()).map(|it| (it, it)));
     let name = |place: &str| place.replace('/', "");
     let volumes = lent.iter().map(|(path, place)| json!({"name": name(place), "hostPath": {"path": path}}));
