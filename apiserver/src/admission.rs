@@ -1,7 +1,7 @@
 //! Admission: the rules that a cluster's users add to those of each kind.
 //!
 //! ```text
-//! built-in defaults → mutating webhooks → (validate) → limit ranges → pod security → policies → validating webhooks → quota
+//! defaults → mutating webhooks → (validate) → limit ranges → pod security → policies → validating webhooks → quota
 //! ```
 //!
 //! All are read from the store as each request comes, so a rule is in force by the time its create returns.

@@ -1,4 +1,4 @@
-//! Webhooks that are real servers, and a quota's status.
+//! Webhooks that are real servers, and the statuses of policies and quotas.
 
 use std::path::Path;
 
@@ -56,6 +56,15 @@ fn the_status_of_a_quota_follows_what_it_counts() {
     host.until(used, "1 1");
     host.run("kubectl delete deployment web");
     host.until(used, "0 0");
+}
+
+#[test]
+fn the_policy_in_the_docs_is_in_force_at_once_and_its_status_says_so() {
+    let host = Host::with_control_plane();
+    let example = include_str!("../../docs/admission.md").split("```").find_map(|block| block.strip_prefix("yaml"));
+    host.apply(example.unwrap());
+    host.fails("kubectl create deployment web --image web:1 --replicas 6", "at most 5 replicas");
+    host.until("kubectl get validatingadmissionpolicy few-replicas -o 'jsonpath={.status.observedGeneration}'", "1");
 }
 
 /// A new authority in `folder`, and a certificate from it for `name`.

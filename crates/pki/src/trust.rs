@@ -95,3 +95,31 @@ impl ServerCertVerifier for Verifier {
         self.algorithms.supported_schemes()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa};
+
+    use super::*;
+
+    fn own_authority() -> CertificateDer<'static> {
+        let mut params = CertificateParams::new(["hook.test".to_owned()]).unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.self_signed(&crate::authority::new_key().unwrap()).unwrap().der().clone()
+    }
+
+    #[test]
+    fn a_server_that_is_its_own_authority_passes_only_with_that_certificate_and_its_name() {
+        let known = own_authority();
+        let mut roots = RootCertStore::empty();
+        roots.add(known.clone()).unwrap();
+        let algorithms = crypto().signature_verification_algorithms;
+        let verifier = Verifier { trusted: Some(vec![known.clone()]), roots, algorithms };
+        let passes = |shown: &CertificateDer, name: &str| {
+            verifier.verify_server_cert(shown, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
+        };
+        assert!(passes(&known, "hook.test"));
+        assert!(!passes(&known, "other.test"));
+        assert!(!passes(&own_authority(), "hook.test"));
+    }
+}
