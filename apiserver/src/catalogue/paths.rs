@@ -61,6 +61,13 @@ fn operation(
     definitions: &mut Definitions,
 ) -> Option<(&'static str, Value)> {
     let object = definitions.kind(&kind.schema, &kind.group, &kind.version, &kind.name);
+    // The first two are those of every kind.
+    if let (Some(_), [_, _, own @ ..]) = (&kind.custom, &kind.selectable[..])
+        && !own.is_empty()
+    {
+        let fields = own.iter().map(|field| json!({"fieldPath": field.name})).collect();
+        definitions.by_name[&kind.schema.name]["x-kubernetes-selectable-fields"] = fields;
+    }
     let options = definitions.of_struct(&builtin("io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"));
     let status = definitions.kind(&builtin("io.k8s.apimachinery.pkg.apis.meta.v1.Status"), "", "v1", "Status");
     let mut list = || definitions.kind(&Struct::list_of(&kind.schema), &kind.group, &kind.version, &kind.list_name());

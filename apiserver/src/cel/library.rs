@@ -69,6 +69,10 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
         "findAll" of STRING_TYPE [Text(text), Text(pattern), Int(most)] => find(text, pattern, *most)?;
 
         "isSorted" of LIST_TYPE [List(items)] => items.is_sorted();
+        "first" of LIST_TYPE [List(items)] => optional(items.first().cloned());
+        "last" of LIST_TYPE [List(items)] => optional(items.last().cloned());
+        "unwrapOpt" of LIST_TYPE [List(items)] => present(items)?;
+        "optional.unwrap" [List(items)] => present(items)?;
         "sum" of LIST_TYPE [List(items)] => sum(items).ok_or("the items cannot be added up")?;
         "min" of LIST_TYPE [List(items)] => extreme(items, Ordering::Less)?;
         "max" of LIST_TYPE [List(items)] => extreme(items, Ordering::Greater)?;
@@ -144,6 +148,11 @@ fn find(text: &str, pattern: &str, most: i64) -> Outcome<Vec<String>> {
     let found = regex.find_iter(text).take(most.try_into().unwrap_or(usize::MAX));
     // Each search may read on to the end.
     found.map(|it| Ok(meter::charge(text.len() as u64 / 1000).map(|()| it.as_str().to_owned())?)).collect()
+}
+
+fn present(optionals: &[Value]) -> Outcome<Vec<Value>> {
+    let all = optionals.iter().map(<&OptionalValue>::try_from).collect::<Result<Vec<_>, _>>()?;
+    Ok(all.into_iter().filter_map(OptionalValue::value).cloned().collect())
 }
 
 fn sum(items: &[Value]) -> Option<Value> {

@@ -19,6 +19,7 @@ fn the_functions_of_kubernetes_are_there() {
         "'a-b'.replace('-', '+').split('+').join('.') == 'a.b' && sets.contains([1, 2], [2])",
         "quantity('1Gi').isGreaterThan(quantity('500M')) && quantity('1k').add(5).asInteger() == 1005",
         "url('https://example.com:80/a?b=c').getHostname() == 'example.com' && !isURL('example.com')",
+        "[object.ports.first(), [].last()].unwrapOpt() == [80]",
         "cidr('10.0.0.0/8').containsIP('10.1.2.3') && semver('v1.2', true).isLessThan(semver('1.10.0'))",
         "format.dns1123Label().validate('No').hasValue() && format.named('uuid').hasValue()",
         "cel.bind(x, duration('1h'), x > duration('1m')) && '%d'.format([1]) == '1'",
