@@ -61,6 +61,7 @@ pub use crate::validation::Check;
 
 fn builtin() -> Vec<Kind> {
     let mut kinds = vec![
+        subresource::binding_kind(),
         config_map::kind(),
         endpoints::kind(),
         event::core_kind(),

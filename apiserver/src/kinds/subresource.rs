@@ -131,10 +131,16 @@ static SCALE: LazyLock<Kind> = LazyLock::new(|| Kind {
 
 static EVICTION: LazyLock<Kind> = LazyLock::new(|| Kind::builtin("policy", "Eviction", "eviction"));
 
-static BINDING: LazyLock<Kind> = LazyLock::new(|| Kind {
-    rules: Rules { validate: validate_binding, ..Rules::PLAIN },
-    ..Kind::builtin("", "Binding", "binding")
-});
+static BINDING: LazyLock<Kind> = LazyLock::new(binding_kind);
+
+/// Besides being a pod's subresource, it has a collection of its own, which many schedulers use.
+pub fn binding_kind() -> Kind {
+    Kind {
+        verbs: &["create"],
+        rules: Rules { validate: validate_binding, ..Rules::PLAIN },
+        ..Kind::builtin("", "Binding", "bindings")
+    }
+}
 
 fn validate_binding(binding: &Check, _: Option<&Value>) {
     let target = binding.at("target");

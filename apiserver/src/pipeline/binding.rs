@@ -1,16 +1,19 @@
-//! `pods/binding`: gives a pod its node, once.
+//! `pods/binding` and `bindings`: gives a pod its node, once.
 
 use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::kinds::{items, remove, spell, text};
+use crate::kinds::{Subresource, items, remove, spell, text};
 use crate::status::{Result, Status};
 
 impl Call<'_> {
     pub(super) async fn bind(&mut self, bytes: &[u8]) -> Result<Response> {
         let (mut binding, dry_run) = self.decode_unstored(bytes)?;
         self.admit_unstored(&mut binding).await?;
+        if self.target.name.is_none() {
+            self.aim_at_pod(text(&binding["metadata"]["name"]))?;
+        }
         loop {
             let old = self.current().await?;
             let (name, pod) = (self.target.name(), &old.object);
@@ -30,6 +33,16 @@ impl Call<'_> {
                 return Ok(self.format.status(&Status::success().with("code", 201)));
             }
         }
+    }
+
+    /// A binding that came to the collection names its pod in the body alone.
+    fn aim_at_pod(&mut self, name: &str) -> Result<()> {
+        if name.is_empty() {
+            return Err(Status::bad_request("a binding needs the name of its pod in metadata.name"));
+        }
+        self.target.kind = self.server.kinds.snapshot().core("pods")?;
+        (self.target.name, self.target.subresource) = (Some(name.into()), Some(Subresource::Binding));
+        Ok(())
     }
 }
 

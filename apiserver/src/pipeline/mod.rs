@@ -137,7 +137,7 @@ impl Call<'_> {
         let body: Bytes = if is_read { Bytes::new() } else { body::read(body).await? };
         match (verb, subresource) {
             _ if let Some(measure) = self.target.kind.rules.measure => self.measure(measure).await,
-            (_, Some(Subresource::Binding)) => self.bind(&body).await,
+            _ if self.target.body_kind().collection == "bindings" => self.bind(&body).await,
             (_, Some(Subresource::Eviction)) => self.evict(&body).await,
             ("create", _) if let Some(answer) = self.target.body_kind().rules.answer => self.ask(&body, answer).await,
             ("get", _) => self.get().await,

@@ -154,6 +154,15 @@ async fn a_pod_is_bound_once() {
 }
 
 #[tokio::test]
+async fn a_binding_may_be_sent_to_its_own_collection() {
+    let (api, path) = (Api::start().await, "/api/v1/namespaces/default/bindings");
+    api.create(PODS, pod("a")).await;
+    let bind = async |name| api.post(path, with(named(name), json!({"target": {"name": "node-1"}}))).await.code;
+    assert_eq!([bind("a").await, bind("a").await, bind("b").await, bind("").await], [201, 409, 404, 400]);
+    assert_eq!(api.get(&format!("{PODS}/a")).await.json["spec"]["nodeName"], "node-1");
+}
+
+#[tokio::test]
 async fn a_job_gets_a_selector_of_its_own() {
     let template = json!({"spec": with(pod("a")["spec"].take(), json!({"restartPolicy": "Never"}))});
     let job = Api::start()

@@ -88,6 +88,7 @@ mod tests {
             short_names: vec![short.into()],
             categories: vec!["all".into()],
             verbs: vec![],
+            subresources: vec![],
         };
         let kinds = Kinds(vec![served(Kind::POD, "po"), served(Kind::DEPLOYMENT, "deploy")]);
         let targets = kinds.targets(&words.split(' ').map(str::to_owned).collect::<Vec<_>>())?;

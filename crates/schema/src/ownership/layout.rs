@@ -174,6 +174,7 @@ impl<'a> Layout<'a> {
         match (facts.topology, shape) {
             (Some(Topology::Atomic), _) => Layout::Leaf,
             (Some(Topology::Set), _) => Layout::Set,
+            (Some(Topology::Granular), Shape::Struct(schema)) => Layout::Struct(schema),
             (Some(Topology::Map), Shape::List(item)) if let Shape::Struct(item) = &**item => {
                 Layout::Keyed(item, &facts.keys)
             }
