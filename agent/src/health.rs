@@ -15,6 +15,8 @@ const SLOWEST_RETRY: Duration = Duration::from_millis(500);
 const TOLERATED_OUTAGE: Duration = Duration::from_secs(10);
 /// Events can be lost, so everything is looked at this often anyway.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// A simulated runtime loses none, and one process may hold a great many pods.
+const SIMULATED_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// The runtime's name and version, or why it cannot start pods.
 pub type Health = Result<String, String>;
@@ -26,7 +28,8 @@ pub async fn follow(runtime: Arc<dyn Runtime>, pods: Pods, report: impl Fn(Healt
 
         // The first sweep comes at once, and after subscribing, so that nothing falls between the two.
         let mut changes = runtime.changes();
-        let mut sweeps = interval(SWEEP_INTERVAL);
+        let mut sweeps =
+            interval(if pods.machine.pod_dir.is_some() { SWEEP_INTERVAL } else { SIMULATED_SWEEP_INTERVAL });
         loop {
             tokio::select! {
                 biased;

@@ -5,6 +5,7 @@
 
 mod clean_up;
 mod disk;
+pub mod fleet;
 mod health;
 mod logs;
 mod machine;
@@ -28,13 +29,15 @@ use std::sync::Arc;
 use anyhow::Context;
 use ipnet::Ipv4Net;
 use skiff_control::{Client, Reporter};
-use skiff_cri::{Containerd, Runtime, Simulated};
+use skiff_cri::{Containerd, Runtime};
 use skiff_model::{Clock, Random};
 use tokio::net::TcpListener;
 
 pub use machine::Machine;
 
 use crate::pods::Pods;
+
+const MANAGER: &str = "skiff-agent";
 
 /// Runs a node's pods
 #[derive(clap::Parser, Debug)]
@@ -71,9 +74,6 @@ pub struct Options {
     pub settings: pods::Settings,
     #[command(flatten)]
     pub thresholds: pressure::Thresholds,
-    /// Pretend to run containers
-    #[arg(long, conflicts_with_all = ["containerd", "pod_dir", "cgroup_parent"])]
-    pub simulate: bool,
 }
 
 /// Runs until SIGTERM.
@@ -85,14 +85,10 @@ pub fn main(options: Options) -> anyhow::Result<()> {
         let listener = listener.with_context(|| format!("cannot listen on {}:{}", options.address, options.port))?;
         let client = skiff_control::connect(&options.kubeconfig).await?;
 
-        let (machine, runtime): (_, Arc<dyn Runtime>) = if options.simulate {
-            let runtime = Simulated::new(Clock::System, options.pod_cidr);
-            (Machine::simulated(&options.node_name, options.pod_cidr), Arc::new(runtime))
-        } else {
-            (Machine::this_one(&options)?, Arc::new(Containerd::at(options.containerd.clone())))
-        };
-        let machine = Machine { endpoint: listener.local_addr()?, ..machine };
-        let (control, pods) = start(client, Clock::System, Random::from_os(), runtime.clone(), machine);
+        let runtime: Arc<dyn Runtime> = Arc::new(Containerd::at(options.containerd.clone()));
+        let machine = Machine { endpoint: listener.local_addr()?, ..Machine::this_one(&options)? };
+        let control = skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os());
+        let pods = start(&control, runtime.clone(), machine);
         control.spawn(clean_up::age_images(pods.clone(), runtime.clone()));
         control.spawn(storage_limits::enforce(control.clone(), pods.clone(), runtime.clone()));
         control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
@@ -111,24 +107,19 @@ pub async fn run(
     runtime: Arc<dyn Runtime>,
     machine: Machine,
 ) -> Infallible {
-    start(client, clock, random, runtime, machine).0.run().await
+    let control = skiff_control::Runtime::new(MANAGER, client, clock, random);
+    start(&control, runtime, machine);
+    control.run().await
 }
 
-fn start(
-    client: Client,
-    clock: Clock,
-    random: Random,
-    runtime: Arc<dyn Runtime>,
-    machine: Machine,
-) -> (skiff_control::Runtime, Pods) {
-    let control = skiff_control::Runtime::new("skiff-agent", client, clock, random);
+fn start(control: &skiff_control::Runtime, runtime: Arc<dyn Runtime>, machine: Machine) -> Pods {
     let machine = Arc::new(machine);
-    let pods = Pods::start(&control, runtime.clone(), machine.clone());
-    let (nodes, health) = node::start(&control, machine.clone());
-    pressure::start(&control, nodes, pods.clone(), runtime.clone());
-    node_folders::start(&control, machine);
+    let pods = Pods::start(control, runtime.clone(), machine.clone());
+    let (nodes, health) = node::start(control, machine.clone());
+    pressure::start(control, nodes, pods.clone(), runtime.clone());
+    node_folders::start(control, machine);
     control.spawn(health::follow(runtime, pods.clone(), health));
-    (control, pods)
+    pods
 }
 
 fn reporter(machine: &Machine) -> Reporter {

@@ -31,6 +31,7 @@ pub struct Served {
 pub fn service(pods: Pods, runtime: Arc<dyn Runtime>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok"))
+        .route("/metrics", get(async || skiff_control::metrics::text()))
         .route("/usage", get(usage::serve))
         .route("/containerLogs/{namespace}/{pod}/{container}", get(logs::serve))
         .route("/exec/{namespace}/{pod}/{container}", any(streams::exec))

@@ -11,6 +11,7 @@ pub mod cel;
 mod custom;
 mod dial;
 pub mod kinds;
+mod metrics;
 mod output;
 mod pipeline;
 mod process;

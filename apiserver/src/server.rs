@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Router;
@@ -17,6 +18,7 @@ use crate::aggregation::{Aggregator, FrontProxy};
 use crate::catalogue::{discovery, openapi};
 use crate::dial::{Dialer, Remotes};
 use crate::kinds::Registry;
+use crate::metrics;
 use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
 
@@ -42,6 +44,7 @@ pub struct Parts {
     /// Where nodes and pods reach this server.
     pub(crate) advertised: Option<std::net::SocketAddrV4>,
     pub(crate) dialer: Option<Dialer>,
+    pub(crate) metrics_dir: Option<PathBuf>,
     pub(crate) remotes: Remotes,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
@@ -53,6 +56,7 @@ pub(crate) struct Setup {
     pub service_addresses: Ipv4Net,
     pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
+    pub metrics_dir: Option<PathBuf>,
     pub audit: Option<audit::Log>,
     pub front_proxy: Option<FrontProxy>,
 }
@@ -70,6 +74,7 @@ impl ApiServer {
                 service_addresses: USUAL_SERVICE_ADDRESSES,
                 advertised: None,
                 dialer: None,
+                metrics_dir: None,
                 audit: None,
                 front_proxy: None,
             },
@@ -93,6 +98,7 @@ impl ApiServer {
             service_addresses: setup.service_addresses,
             advertised: setup.advertised,
             dialer: setup.dialer,
+            metrics_dir: setup.metrics_dir,
             remotes: Remotes::default(),
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
@@ -114,6 +120,8 @@ impl ApiServer {
             .route("/healthz", ok.clone())
             .route("/livez", ok.clone())
             .route("/readyz", ok)
+            .route("/metrics", get(metrics::own))
+            .route("/metrics/{component}", get(metrics::of_component))
             .route("/version", get(discovery::version))
             .route("/version/", get(discovery::version))
             .route("/.well-known/openid-configuration", get(access::tokens::openid_configuration))

@@ -32,6 +32,38 @@ fn an_ordinary_user_runs_workloads_on_simulated_nodes_but_only_by_choice() {
 }
 
 #[test]
+fn more_simulated_nodes_than_there_can_be_real_ones_run_in_one_process() {
+    let host = Host::empty();
+    host.fails("skiff up --nodes 250", "at most 200 real nodes");
+    host.fails("ulimit -n 300; skiff up --runtime sim --nodes 250", "need 600 open files");
+    host.run("skiff up --runtime sim --nodes 250");
+    assert_eq!(host.run(READY_NODES), "250");
+    assert_eq!(host.run("kubectl get node node-250 -o jsonpath={.spec.podCIDR}"), "100.64.250.0/24");
+    assert_eq!(host.run("skiff status -o json | jq '.processes | length'"), "5");
+}
+
+#[test]
+fn every_component_has_metrics() {
+    let host = Host::empty();
+    host.run("skiff up --nodes 1; kubectl get --raw /apis/made.up/v1/things || true");
+    let server = host.run("kubectl get --raw /metrics");
+    assert!(server.contains("apiserver_storage_objects{resource=\"nodes\"} 1\n") && !server.contains("made.up"));
+    let registered =
+        r#"{code="201",group="",resource="nodes",scope="resource",subresource="",verb="POST",version="v1"} 1"#;
+    assert!(server.contains(&format!("apiserver_request_total{registered}\n")));
+    for (path, name) in [
+        ("/metrics/scheduler", "scheduler"),
+        ("/metrics/controller-manager", "deployment"),
+        ("/metrics/gateway", "ingress"),
+        ("/api/v1/nodes/node-1/proxy/metrics", "node"),
+    ] {
+        host.until(&format!("kubectl get --raw {path} | grep -cx 'workqueue_depth{{name=\"{name}\"}} 0'"), "1");
+    }
+    host.fails("kubectl get --raw /metrics/..%2Fpki", "NotFound");
+    host.fails("kubectl get --raw /metrics/scheduler --as somebody", "Forbidden");
+}
+
+#[test]
 fn a_cluster_from_sudo_is_the_users_to_use_and_leaves_nothing_of_roots() {
     let host = with_alice();
     host.run(&format!("umask 077; {SUDO} skiff up --nodes 1"));

@@ -15,6 +15,7 @@ pub mod tokens;
 mod user;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use action::Action;
 use axum::body::Body;
@@ -28,11 +29,11 @@ pub use user::User;
 
 use crate::request::{Address, Query, selected_name};
 use crate::status::{Result, Status};
-use crate::{ApiServer, aggregation};
+use crate::{ApiServer, aggregation, metrics};
 
 /// A request that is let through has its `Arc<User>` among its extensions.
 pub async fn gate(State(server): State<ApiServer>, mut request: Request, next: Next) -> Response {
-    let (uri, method) = (request.uri().clone(), request.method().clone());
+    let (started, uri, method) = (Instant::now(), request.uri().clone(), request.method().clone());
     let (address, query) = (Address::parse(uri.path()), Query::parse(uri.query()).unwrap_or_default());
     let (selected, lower_case) = (selected_name(&query), method.as_str().to_lowercase());
     let action = match address.as_ref().filter(|address| !address.plural.is_empty()) {
@@ -63,6 +64,8 @@ pub async fn gate(State(server): State<ApiServer>, mut request: Request, next: N
         Ok::<_, Status>(if action.verb == "list" { holding(response, seat) } else { response })
     };
     let response = outcome.await.into_response();
+    metrics::count(&server, &action, response.status(), started.elapsed());
+
     match record {
         Some(record) => record.close(response).await,
         None => response,

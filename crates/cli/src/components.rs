@@ -17,6 +17,8 @@ pub enum Command {
     #[command(hide = true)]
     Agent(Box<skiff_agent::Options>),
     #[command(hide = true)]
+    Fleet(skiff_agent::fleet::Options),
+    #[command(hide = true)]
     Gateway(skiff_gateway::Options),
     #[command(hide = true)]
     Supervisor(supervisor::Options),
@@ -31,6 +33,7 @@ impl Command {
             Self::Scheduler(options) => run_as(c"skiff-scheduler", skiff_scheduler::main, options),
             Self::ControllerManager(options) => run_as(c"skiff-control", skiff_controller_manager::main, options),
             Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, *options),
+            Self::Fleet(options) => run_as(c"skiff-fleet", skiff_agent::fleet::main, options),
             Self::Gateway(options) => run_as(c"skiff-gateway", skiff_gateway::main, options),
             Self::Supervisor(options) => run_as(c"skiff-supervise", supervisor::main, options),
             Self::Init(options) => run_as(c"skiff-init", node_init::main, options),

@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skiff_model::Revision;
 
+use crate::metrics::REQUESTS;
+
 pub const JSON: &str = "application/json";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -71,7 +73,7 @@ impl Receipt {
 pub struct Api {
     client: kube::Client,
     /// The API server records it as the manager of the fields that we write.
-    user_agent: &'static str,
+    pub(crate) user_agent: &'static str,
 }
 
 impl Api {
@@ -101,7 +103,12 @@ impl Api {
     /// Sends a request whose answer is a stream, to be read with [`next_chunk`].
     pub async fn open(&self, request: http::request::Builder, body: Bytes) -> Result<Response<Body>, ApiError> {
         let request = request.header(USER_AGENT, self.user_agent).body(body.into())?;
-        let answer = self.client.send(request).await.map_err(ApiError::no_answer)?;
+        let method = request.method().clone();
+        let answer = self.client.send(request).await.map_err(ApiError::no_answer);
+        let code = answer.as_ref().ok().map(Response::status);
+        REQUESTS.with_label_values(&[code.as_ref().map_or("<error>", StatusCode::as_str), method.as_str()]).inc();
+        let answer = answer?;
+
         if answer.status().is_success() { Ok(answer) } else { Err(refusal(&read_whole(answer).await?)) }
     }
 }

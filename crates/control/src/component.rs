@@ -9,7 +9,9 @@ use tracing::Level;
 
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop.
+/// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop,
+/// and `SKIFF_METRICS_SOCKET` names a Unix socket on which to serve metrics.
+
 ///
 /// One thread is enough, as loops mostly wait, and it keeps an idle component small. Stopping needs no clean-up,
 /// since a loop must survive a crash at any point anyway.
@@ -20,6 +22,7 @@ pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             outcome = component => outcome,
+                        Err(error) = offer_metrics() => Err(error.into()),
             never = trim_memory() => match never {},
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
@@ -27,6 +30,12 @@ pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -
     });
     runtime.shutdown_background();
     outcome
+}
+
+async fn offer_metrics() -> io::Result<Infallible> {
+    let Some(socket) = std::env::var_os("SKIFF_METRICS_SOCKET") else { return std::future::pending().await };
+    let cannot = |error| io::Error::other(format!("cannot offer metrics at {}: {error}", socket.display()));
+    crate::metrics::serve(socket.as_ref()).await.map_err(cannot)
 }
 
 /// The allocator gives freed pages back only in the course of later work, which an idle component does not have.

@@ -54,6 +54,7 @@ mod connection;
 pub mod discovery;
 mod events;
 mod lookout;
+pub mod metrics;
 mod pass;
 mod plan;
 mod queue;

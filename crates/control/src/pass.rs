@@ -9,7 +9,7 @@ use skiff_model::Timestamp;
 use tokio::task::JoinSet;
 
 use crate::act::act;
-use crate::{BoxError, Cause, Failure, Pass, Plan, Queue, Reporter, Runtime};
+use crate::{BoxError, Cause, Failure, Pass, Plan, Queue, Reporter, Runtime, metrics};
 
 /// A control loop. `Local` is the type of the actions that it performs itself, beside writes to the API.
 pub trait Loop<Local: LocalAction<Self> = Infallible>: Sized + Send + Sync + 'static {
@@ -47,8 +47,12 @@ impl<L: Sync> LocalAction<L> for Infallible {
 /// Gives each key that the queue hands out a pass, in a task of its own.
 pub(crate) async fn drive<L: Loop<Local>, Local: LocalAction<L>>(runtime: Runtime, queue: Queue<L::Key>, owner: L) {
     let driver = Arc::new(Driver { runtime, queue, reporter: owner.reporter(), owner });
-    let mut passes = JoinSet::new();
+    let (mut passes, depth, mut waiting) = (JoinSet::new(), metrics::DEPTH.with_label_values(&[L::NAME]), 0);
     loop {
+        // By difference, since a process may run this loop once for each of many nodes.
+        let before = std::mem::replace(&mut waiting, driver.queue.waiting() as i64);
+        depth.add(waiting - before);
+
         tokio::select! {
             biased;
             Some(ended) = passes.join_next() => crate::runtime::propagate_panic(ended),
@@ -85,6 +89,8 @@ async fn pass<L: Loop<Local>, Local: LocalAction<L>>(driver: Arc<Driver<L, L::Ke
     record.ended = runtime.now();
     record.failure.clone_from(&failure);
     let wait = look_again.map(|time| Duration::try_from(record.ended.duration_until(time)).unwrap_or_default());
+    let took = Duration::try_from(record.ended.duration_since(started)).unwrap_or_default();
+    metrics::count_pass(L::NAME, took, failure.is_some());
     runtime.trace().push(record);
     queue.finish(key, failure, wait);
 }

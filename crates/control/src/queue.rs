@@ -109,6 +109,10 @@ impl<K: Ord + Clone + Send + 'static> Queue<K> {
         self.state.lock().entries.get(key)?.last_failure.clone()
     }
 
+    pub(crate) fn waiting(&self) -> usize {
+        self.state.lock().ready.len()
+    }
+
     /// Waits for a key that needs a pass. It is not handed out again before [`Self::finish`].
     pub(crate) async fn next(&self) -> (K, Cause) {
         loop {

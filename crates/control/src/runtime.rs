@@ -29,7 +29,7 @@ struct Shared {
     /// Each with the type of its view.
     watches: Mutex<Vec<(TypeId, Arc<Watch>)>>,
     events: mpsc::Sender<Occurrence>,
-    trace: Trace,
+    trace: Arc<Trace>,
     new_tasks: mpsc::UnboundedSender<Task>,
     tasks: tokio::sync::Mutex<mpsc::UnboundedReceiver<Task>>,
 }
@@ -37,10 +37,19 @@ struct Shared {
 impl Runtime {
     /// `manager` is the name under which the component's writes appear in `managedFields`.
     pub fn new(manager: &'static str, client: kube::Client, clock: Clock, random: Random) -> Self {
-        let api = Api::new(client, manager);
+        Self::tracing_to(Arc::default(), Api::new(client, manager), clock, random)
+    }
+
+    /// The runtime of another component of the same sort in this process. The two share a trace, and nothing else.
+    pub fn beside(&self, client: kube::Client) -> Self {
+        let api = Api::new(client, self.api().user_agent);
+        Self::tracing_to(self.0.trace.clone(), api, self.0.clock.clone(), self.random().clone())
+    }
+
+    fn tracing_to(trace: Arc<Trace>, api: Api, clock: Clock, random: Random) -> Self {
         let (events, occurrences) = mpsc::channel(BACKLOG);
         let (new_tasks, tasks) = mpsc::unbounded_channel();
-        let (watches, trace) = Default::default();
+        let watches = Mutex::default();
         let runtime =
             Self(Arc::new(Shared { api, clock, random, watches, events, trace, new_tasks, tasks: tasks.into() }));
         runtime.spawn(write_events(runtime.api().clone(), occurrences));

@@ -11,8 +11,6 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
 use skiff_pki::Credentials;
 
 use crate::cluster::{Cluster, KUBECONFIG, Name, PRIVATE};
@@ -43,20 +41,8 @@ pub fn for_admin(cluster: &Cluster, settings: &Settings) -> Result<String> {
     render(&cluster.name.context(), settings.server(), &authority, &admin)
 }
 
-/// A kubeconfig whose one cluster, user and context are all called `name`.
 pub fn render(name: &str, server: SocketAddr, authority: &str, client: &Credentials) -> Result<String> {
-    let encode = |pem| BASE64_STANDARD.encode(pem);
-    let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": encode(authority) });
-    let user =
-        json!({ "client-certificate-data": encode(&client.certificate), "client-key-data": encode(&client.key) });
-    edit::to_yaml(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "clusters": [{ "name": name, "cluster": cluster }],
-        "users": [{ "name": name, "user": user }],
-        "contexts": [{ "name": name, "context": { "cluster": name, "user": name } }],
-    }))
+    edit::to_yaml(&client.kubeconfig(name, server, authority))
 }
 
 /// The file that `up` adds its context to: the chosen one, or else the first that kubectl reads.

@@ -16,12 +16,13 @@ use crate::problem;
 
 /// The API server's port in the hub, where nothing else could have taken it.
 const HUB_PORT: u16 = 6443;
+const MAX_SIMULATED_NODES: i64 = 10_000;
 
 #[derive(clap::Args, Debug, Default)]
 pub struct UpOptions {
     /// How many nodes; 0 is a control plane alone [default: 3, or as many as the cluster has]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=i64::from(Subnets::MAX_NODES)))]
-    pub nodes: Option<u8>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=MAX_SIMULATED_NODES))]
+    pub nodes: Option<u16>,
     /// What runs the containers [default: containerd, or what the cluster has]
     #[arg(long)]
     pub runtime: Option<Runtime>,
@@ -75,7 +76,7 @@ impl Display for Runtime {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
-    pub nodes: u8,
+    pub nodes: u16,
     pub runtime: Runtime,
     pub offline: bool,
     /// Whether real nodes are connected to the outside: they are not offline, and the host has a way out.
@@ -178,7 +179,7 @@ impl Settings {
 #[derive(Clone, Debug, Serialize)]
 pub struct Node {
     #[serde(skip)]
-    pub number: u8,
+    pub number: u16,
     pub name: String,
     pub address: Ipv4Addr,
 }
@@ -203,7 +204,7 @@ mod tests {
         Settings::new(&first).resumed(&"lab".parse().unwrap(), &second)
     }
 
-    fn nodes(count: u8) -> UpOptions {
+    fn nodes(count: u16) -> UpOptions {
         UpOptions { nodes: Some(count), ..Default::default() }
     }
 

@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use self::hub::Hub;
-use crate::cluster::SETTINGS;
+use crate::cluster::{METRICS, SETTINGS};
 use crate::processes::{self, Role, SKIFF};
 use crate::settings::Settings;
 use crate::stop::stop_the_rest;
@@ -83,8 +83,8 @@ impl Supervisor {
             }
             duties.push(self.gateway(hub).boxed_local());
             duties.extend(self.settings.uplink.then(|| self.uplink(hub).boxed_local()));
-        } else {
-            duties.extend(self.settings.each_node().map(|node| self.simulated_node(node).boxed_local()));
+        } else if self.settings.nodes > 0 {
+            duties.push(self.simulated_nodes().boxed_local());
         }
         duties.push(self.control_loops("scheduler", &[]).boxed_local());
         duties.push(self.control_loops("controller-manager", &for_controllers).boxed_local());
@@ -97,7 +97,7 @@ impl Supervisor {
             let inherit =
                 |(listener, child_fd): (&OwnedFd, _)| Ok(FdMapping { parent_fd: listener.try_clone()?, child_fd });
             let mut command = self.skiff(&role)?;
-            command.args(["--data-dir", "store", "--pki-dir", "pki"]);
+            command.args(["--data-dir", "store", "--pki-dir", "pki", "--metrics-dir", METRICS]);
             command.args(self.settings.subnets.map(|subnets| format!("--service-addresses={}", subnets.services())));
             command.args(
                 self.settings.has_real_nodes().then(|| format!("--advertise={}", self.settings.server_for_nodes())),
@@ -123,7 +123,10 @@ impl Supervisor {
         for variable in PROXY_VARIABLES {
             command.env_remove(variable);
         }
+        // An agent has a port, and serves its metrics there.
+        command.envs(role.node.is_none().then(|| ("SKIFF_METRICS_SOCKET", format!("{METRICS}/{}", role.component))));
         command.arg(&role.component);
+
         Ok(command)
     }
 

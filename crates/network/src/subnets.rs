@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub struct Subnets(Ipv4Net);
 
 impl Subnets {
-    pub const MAX_NODES: u8 = 200;
+    pub const MAX_NODES: u16 = 200;
     /// For clusters whose addresses lead nowhere, and so cannot clash.
     pub const SIMULATED: Self = Self::starting(10, 244);
 
@@ -51,11 +51,11 @@ impl Subnets {
         self.address(0, 1)
     }
 
-    pub fn node(self, number: u8) -> Ipv4Net {
-        self.address(0, number.saturating_add(10))
+    pub fn node(self, number: u16) -> Ipv4Net {
+        self.address(0, number + 10)
     }
 
-    pub fn pods(self, node: u8) -> Ipv4Net {
+    pub fn pods(self, node: u16) -> Ipv4Net {
         self.address(node, 0)
     }
 
@@ -98,9 +98,8 @@ impl Subnets {
         self.address(255, 2)
     }
 
-    fn address(self, third: u8, fourth: u8) -> Ipv4Net {
-        let [first, second, ..] = self.0.addr().octets();
-        Ipv4Net::new_assert(Ipv4Addr::new(first, second, third, fourth), 24)
+    fn address(self, third: u16, fourth: u16) -> Ipv4Net {
+        Ipv4Net::new_assert(Ipv4Addr::from_bits(self.0.addr().to_bits() + u32::from((third << 8) + fourth)), 24)
     }
 }
 

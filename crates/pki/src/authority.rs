@@ -1,13 +1,16 @@
 //! A cluster's certificate authority, and the credentials that it issues.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
+use serde_json::{Value, json};
 
 use crate::{Error, Identity};
 
@@ -107,6 +110,22 @@ impl Credentials {
             std::fs::read_to_string(&path).map_err(Error::reading(path))
         };
         Ok(Self { certificate: read("crt")?, key: read("key")? })
+    }
+
+    /// A kubeconfig whose one cluster, user and context are all called `name`.
+    pub fn kubeconfig(&self, name: &str, server: SocketAddr, authority: &str) -> Value {
+        let encode = |pem| BASE64_STANDARD.encode(pem);
+        let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": encode(authority) });
+        let user =
+            json!({ "client-certificate-data": encode(&self.certificate), "client-key-data": encode(&self.key) });
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{ "name": name, "cluster": cluster }],
+            "users": [{ "name": name, "user": user }],
+            "contexts": [{ "name": name, "context": { "cluster": name, "user": name } }],
+        })
     }
 
     /// Writes `NAME.key` and then `NAME.crt`, each whole or not at all, and for their owner alone to read.

@@ -21,11 +21,10 @@ const FOLDER: &str = "/var/lib/skiff";
 const NOTIFY_SOCKET: &str = "/run/containerd.notify";
 
 impl Supervisor {
-    pub(super) async fn simulated_node(&self, node: Node) -> Infallible {
-        let role = Role::new(Some(&node.name), "agent");
-        let folder = node.skiff_folder();
-        keep_running(&role, || Ok(self.agent(&role, &node, &folder)?.args(["--simulate", "--port", "0"]).spawn()?))
-            .await
+    pub(super) async fn simulated_nodes(&self) -> Infallible {
+        let role = Role::new(None, "fleet");
+        let options = [format!("--nodes={}", self.settings.nodes), format!("--server={}", self.settings.server())];
+        keep_running(&role, || Ok(self.skiff(&role)?.args(&options).args(["--pki-dir", "pki"]).spawn()?)).await
     }
 
     /// `survivor` is the node's first process, if it outlived an earlier supervisor; its containers then run on.
@@ -92,7 +91,7 @@ impl Supervisor {
                 ["--ingress-address", &ingress],
             ];
             let options = options.as_flattened();
-            Ok(keep_running(&role, || start_in(init, self.agent(&role, node, FOLDER)?.args(options))).await)
+            Ok(keep_running(&role, || start_in(init, self.agent(&role, node)?.args(options))).await)
         };
         tokio::select! {
             never = containerd => Ok(never),
@@ -115,11 +114,11 @@ impl Supervisor {
         Ok(command)
     }
 
-    fn agent(&self, role: &Role, node: &Node, folder: &str) -> Result<Command> {
+    fn agent(&self, role: &Role, node: &Node) -> Result<Command> {
         let mut command = self.skiff(role)?;
         command.args(["--node-name", &node.name, "--address", &node.address.to_string()]);
         command.args(["--pod-cidr", &self.settings.subnets().pods(node.number).to_string()]);
-        command.args(["--kubeconfig", &format!("{folder}/kubeconfig"), "--pki-dir", folder]);
+        command.args(["--kubeconfig", &format!("{FOLDER}/kubeconfig"), "--pki-dir", FOLDER]);
         command.args(self.settings.min_free.iter().map(|(name, amount)| format!("--min-free-{name}={amount}")));
         Ok(command)
     }

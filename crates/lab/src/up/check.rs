@@ -5,6 +5,7 @@ use std::fs;
 
 use anyhow::Result;
 use rustix::mount::{MountFlags, mount};
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::UnshareFlags;
 use skiff_network::{Netlink, Subnets};
 
@@ -20,11 +21,17 @@ impl Up {
     pub(super) async fn check_machine(&mut self) -> Result<&'static str> {
         kubeconfig::check(&self.kubeconfig)?;
         if !self.settings.has_real_nodes() {
+            check_open_files(self.settings.nodes)?;
+
             // It may gain real nodes, and its Services must then have addresses that the host can route.
             if self.before.is_none() && self.settings.runtime == crate::settings::Runtime::Containerd {
                 let _ = self.choose_subnets(Netlink::open()?.destinations().await?);
             }
             return Ok("");
+        }
+        if self.settings.nodes > Subnets::MAX_NODES {
+            let what = format!("a cluster has at most {} real nodes", Subnets::MAX_NODES);
+            return Err(problem(what, format!("ask for fewer, {OR_SIMULATE}")));
         }
         let routes = Netlink::open()?.destinations().await?;
         let has_way_out = routes.iter().any(|route| route.prefix_len() == 0);
@@ -72,6 +79,18 @@ impl Up {
     /// Spreads clusters over ports and subnets, so that they rarely want the same.
     pub(super) fn seed(&self) -> usize {
         self.cluster.id.bytes().fold(0, |seed: usize, byte| seed.wrapping_mul(31).wrapping_add(byte.into()))
+    }
+}
+
+/// Each simulated node listens on one socket, and is connected through another.
+fn check_open_files(nodes: u16) -> Result<()> {
+    let needed = 2 * u64::from(nodes) + 100;
+    match getrlimit(Resource::Nofile).maximum {
+        Some(most) if most < needed => Err(problem(
+            format!("{nodes} simulated nodes need {needed} open files, and this shell may have {most}"),
+            "raise the limit that `ulimit -Hn` shows, or ask for fewer nodes",
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use skiff_network::cni;
 use skiff_pki::{Authority, Identity};
 
-use crate::cluster::{Cluster, PRIVATE};
+use crate::cluster::{Cluster, METRICS, PRIVATE};
 use crate::settings::{Node, Settings};
 use crate::{images, kubeconfig, machine, mirror};
 
@@ -14,22 +14,23 @@ const HOST_REGISTRIES: &str = "/etc/containerd/certs.d";
 
 pub fn write(cluster: &Cluster, settings: &Settings) -> Result<()> {
     cluster.make_folder("logs")?;
+    cluster.make_folder(METRICS)?;
     let pki = cluster.make_folder("pki")?;
     let authority = Authority::open(&pki).with_context(|| format!("cannot use {}/pki", cluster.path.display()))?;
     control_plane(cluster, settings, &authority)?;
     if !settings.audit_policy.is_empty() {
         cluster.write("audit-policy.yaml", settings.audit_policy.as_bytes(), PRIVATE)?;
     }
+    if !settings.has_real_nodes() {
+        let serving = authority.issue_server("fleet", [settings.server().ip()])?;
+        return Ok(serving.save(&pki, "fleet")?);
+    }
     for node in settings.each_node() {
         agent(cluster, settings, &authority, &node)?;
-        if settings.has_real_nodes() {
-            containerd(cluster, settings, &node)?;
-        }
+        containerd(cluster, settings, &node)?;
     }
-    if settings.has_real_nodes() {
-        gateway(cluster, settings, &authority)?;
-        images::add_built_in(cluster)?;
-    }
+    gateway(cluster, settings, &authority)?;
+    images::add_built_in(cluster)?;
     Ok(())
 }
 
