@@ -41,7 +41,7 @@ pub fn validate_data(object: &Check, old: Option<&Value>, fields: &[(&str, Size)
     let mut total = 0;
     for (field, size) in fields {
         for (key, entry) in object.at(field).entries() {
-            entry.showing(&key.into()).follows(config_key);
+            entry.key_follows(key, config_key);
             total += size(text(entry.value));
         }
     }

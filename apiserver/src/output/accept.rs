@@ -17,9 +17,13 @@ impl Format {
         let json = if query.flag("pretty") == Some(true) { Media::IndentedJson } else { Media::Json };
         let rows = RowObject::parse(query.text("includeObject"))?;
         let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).filter(|accept| !accept.is_empty());
-        let mut offers = accept.unwrap_or(JSON).split(',').filter_map(|choice| offer(choice, json, rows));
+        let offers = accept.unwrap_or(JSON).split(',').filter_map(|choice| offer(choice, json, rows));
+        // A question is not stored, and has no row.
+        let is_table_of_nothing =
+            |format: &Format| kind.rules.answer.is_some() && matches!(format.view, View::Table(_));
         let has_protobuf =
             |format: &Format| kind.has_protobuf() || (kind.custom.is_some() && format.is_metadata_only());
+        let mut offers = offers.filter(|format| !is_table_of_nothing(format));
         offers.find(|format| format.media != Media::Protobuf || has_protobuf(format)).ok_or_else(|| {
             let message = format!("only the following media types are accepted: {}", MEDIA_TYPES.join(", "));
             Status::new(406, "NotAcceptable", message)

@@ -112,6 +112,11 @@ impl<'a> Check<'a> {
         }
     }
 
+    /// For the key of a map, which is there even if it is empty.
+    pub fn key_follows(&self, key: &str, rule: fn(&str) -> Vec<String>) {
+        rule(key).into_iter().for_each(|why| self.showing(&key.into()).invalid(why));
+    }
+
     pub fn one_of(&self, choices: &[impl AsRef<str>]) {
         if !self.text().is_empty() && !choices.iter().any(|choice| choice.as_ref() == self.text()) {
             let choices: Vec<_> = choices.iter().map(|choice| format!("{:?}", choice.as_ref())).collect();

@@ -71,7 +71,7 @@ pub fn annotations(annotations: &Check) {
 }
 
 fn key_of(map: &Check, key: &str) {
-    names::qualified_name(key).into_iter().for_each(|why| map.showing(&key.into()).invalid(why));
+    map.key_follows(key, names::qualified_name);
 }
 
 fn owners(owners: &Check) {

@@ -127,3 +127,13 @@ async fn no_wrong_type_anywhere_makes_the_server_fail() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_empty_key_is_refused() {
+    let api = Api::start().await;
+    for (plural, field) in [("configmaps", "data"), ("configmaps", "binaryData"), ("secrets", "data")] {
+        let object = with(named("a"), json!({field: {"": "YQ=="}}));
+        let refusal = api.post(&format!("/api/v1/namespaces/default/{plural}"), object).await;
+        assert_eq!(refusal.invalid_fields(), [format!("{field}[]")]);
+    }
+}

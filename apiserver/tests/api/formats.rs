@@ -53,3 +53,11 @@ async fn a_pods_row_sums_up_its_containers() {
     let cells = json!(["a", "0/1", "CrashLoopBackOff", "3 (10s ago)", "0s", "10.0.0.2", "<none>", "<none>", "<none>"]);
     assert_eq!(table["rows"][0]["cells"], cells);
 }
+
+#[tokio::test]
+async fn a_question_has_no_table() {
+    let (api, path) = (Api::start().await, "/apis/authentication.k8s.io/v1/selfsubjectreviews");
+    let ask = async |accept| api.send("POST", path, &[("accept", accept)], "{}").await.code;
+    assert_eq!(ask("application/json;as=Table;v=v1;g=meta.k8s.io").await, 406);
+    assert_eq!(ask("application/json;as=Table;v=v1;g=meta.k8s.io, application/json").await, 201);
+}

@@ -69,7 +69,7 @@ fn validate(quota: &Check, old: Option<&Value>) {
 fn validate_amounts(amounts: &Check) {
     for (name, amount) in amounts.entries() {
         let key = name.into();
-        amount.showing(&key).follows(names::qualified_name);
+        amount.key_follows(name, names::qualified_name);
         if !name.contains('/') && counted_by(name).is_none() {
             amount.showing(&key).invalid("must be a standard resource for quota");
         }

@@ -132,7 +132,7 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
         device.at("name").required().follows(names::dns_label);
         device.at("attributes").entries().for_each(|(_, attribute)| attribute.exactly_one("value", |_| true));
         for named in [device.at("attributes"), device.at("capacity")] {
-            named.entries().for_each(|(name, entry)| entry.showing(&name.into()).follows(attribute_name));
+            named.entries().for_each(|(name, entry)| entry.key_follows(name, attribute_name));
         }
     }
     ["driver", "nodeName"].iter().for_each(|field| unchanged(&spec, old, field));
