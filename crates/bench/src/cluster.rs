@@ -55,7 +55,8 @@ enum Listing {
 
 impl Cluster {
     pub fn skiff(program: &Path, home: &Path) -> Self {
-        let up = r#"exec "$SKIFF" up --offline --nodes "$NODES" --kubeconfig "$SKIFF_HOME/kubeconfig""#;
+        let up =
+            r#"exec "$SKIFF" up --offline --nodes "$NODES" --runtime "$RUNTIME" --kubeconfig "$SKIFF_HOME/kubeconfig""#;
         Self {
             name: "skiff",
             kubeconfig: home.join("kubeconfig"),
@@ -91,9 +92,18 @@ impl Cluster {
 
     /// Makes the cluster, runs `work`, and removes the cluster whatever came of that.
     pub fn with_nodes(&self, nodes: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.with(nodes, "containerd", work)
+    }
+
+    /// For skiff alone.
+    pub fn with_simulated_nodes(&self, nodes: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.with(nodes, "sim", work)
+    }
+
+    fn with(&self, nodes: usize, runtime: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
         ensure!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted");
         let Some((up, down)) = &self.up_and_down else { return work() };
-        self.shell(up, &[("NODES", nodes.to_string().into())])?;
+        self.shell(up, &[("NODES", nodes.to_string().into()), ("RUNTIME", runtime.into())])?;
         let outcome = work();
         outcome.and(self.shell(down, &[]).map(drop))
     }

@@ -42,7 +42,7 @@ pub fn database(number: usize) -> Value {
     let user = |n| json!({"name": format!("service-{n}"), "role": "reader", "connections": 20 + n, "secret": format!("shop-user-{n}")});
     let spec = json!({"version": "16.4", "replicas": 3, "minReplicas": 2, "storage": "100Gi", "users": (0..12).map(user).collect::<Value>(),
         "settings": (0..12).map(|n| (format!("setting_{n}"), format!("value-{n}"))).collect::<Value>()});
-    json!({"apiVersion": format!("{GROUP}/v1"), "kind": format!("Database{number}"), "metadata": {"name": "@NAME", "labels": {"team": "shop"}}, "spec": spec})
+    json!({"apiVersion": format!("{GROUP}/v1"), "kind": format!("Database{number}"), "metadata": {"labels": {"team": "shop"}}, "spec": spec})
 }
 
 fn definition(number: usize) -> Value {

@@ -7,8 +7,12 @@ mod pod_start;
 mod pods;
 mod process;
 mod reaction;
+mod reads;
 mod report;
 mod round;
+mod rows;
+mod scale;
+
 mod scheduling;
 mod writes;
 
@@ -26,9 +30,6 @@ struct Options {
     /// The skiff program [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     skiff: Option<PathBuf>,
-    /// Where skiff keeps its data meanwhile. It must be on a real disk, or durable writes cost nothing
-    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
-    folder: PathBuf,
     /// How often everything is measured
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -42,7 +43,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     cluster::finish_cleanly_on_interrupt()?;
     let program = options.skiff.map_or_else(|| std::env::current_exe().map(|own| own.with_file_name("skiff")), Ok)?;
-    let home = tempfile::Builder::new().prefix("skiff-bench-").tempdir_in(&options.folder)?;
+    let home = tempfile::Builder::new().prefix("skiff-bench-").tempdir_in(&options.work.folder)?;
     let mut contestants = vec![(Cluster::skiff(&program, home.path()), Samples::default())];
     contestants.extend(Cluster::other(options.other).map(|cluster| (cluster, Samples::default())));
 

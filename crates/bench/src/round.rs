@@ -13,10 +13,12 @@ use crate::cluster::Cluster;
 use crate::network::Network;
 use crate::pods::Pods;
 use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
-use crate::report::{Row, Samples};
+use crate::reads::List;
+use crate::report::Samples;
+use crate::rows::{Figure, Row};
 use crate::scheduling::Rule;
-use crate::writes::Write;
-use crate::{extensions, pod_start, reaction, scheduling, writes};
+use crate::writes::{Encoding, Objects, Rate, Verb};
+use crate::{extensions, pod_start, reaction, reads, scale, scheduling, writes};
 
 const NODES: usize = 3;
 const SINGLE_STARTS: usize = 5;
@@ -25,9 +27,18 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Work {
-    /// The groups of rows to measure [default: all]
+    /// The groups of rows to measure [default: all but scale]
     #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
     only: Vec<Group>,
+    /// Where skiff keeps its data meanwhile. It must be on a real disk, or durable writes cost nothing
+    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
+    pub folder: PathBuf,
+    /// How many simulated nodes the group `scale` has, each with 30 pods
+    #[arg(long, value_name = "NODES", default_value_t = 5000)]
+    fleet: usize,
+    /// For how long pods come and go on them
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    churn: u32,
     /// How many pods fill one node
     #[arg(long, value_name = "PODS", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=110))]
     full_node: u32,
@@ -47,9 +58,13 @@ pub struct Work {
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
 enum Group {
-    /// A control plane's start, memory and rate of creates
+    /// A control plane's start and idle memory
     ControlPlane,
-    /// Server-side apply, and custom resources
+    /// Each verb, in JSON and in protobuf
+    Requests,
+    /// Lists and watches, and the memory for many pods
+    Reads,
+    /// Custom resources
     Operators,
     /// Pods placed on 1,000 nodes that are only objects
     Scheduling,
@@ -65,17 +80,28 @@ enum Group {
     FullNode,
     /// A Service following its pod, among few Services and among many; and DNS
     Network,
+    /// skiff alone, with thousands of simulated nodes
+    Scale,
 }
 
 impl Work {
     fn has(&self, group: Group) -> bool {
-        self.only.is_empty() || self.only.contains(&group)
+        (self.only.is_empty() && group != Group::Scale) || self.only.contains(&group)
     }
 }
 
 pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
-    if work.has(Group::ControlPlane) {
+    if work.has(Group::ControlPlane) && cluster.is_ours_to_start() {
         control_plane(cluster, work, samples)?;
+    }
+    if work.has(Group::Requests) {
+        requests(cluster, work, samples)?;
+    }
+    if work.has(Group::Reads) && cluster.is_ours_to_start() {
+        reading(cluster, work, samples)?;
+    }
+    if work.has(Group::Scale) && cluster.is_skiff() {
+        at_scale(cluster, work, samples)?;
     }
     if work.has(Group::Operators) && cluster.is_ours_to_start() {
         operators(cluster, work, samples)?;
@@ -98,25 +124,52 @@ pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
 fn control_plane(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
     let start = Instant::now();
     cluster.with_nodes(0, || {
-        if cluster.is_ours_to_start() {
-            cluster.reach(async || Ok(connect(cluster).await?.get::<Value>("/api/v1/namespaces", JSON).await?))?;
-            samples.add(Row::ControlPlaneUp, [milliseconds(start.elapsed())]);
-            samples.add(Row::ControlPlaneMemory, idle_megabytes(cluster, work, CONTROL_PLANE)?);
-        }
+        cluster.reach(async || Ok(connect(cluster).await?.get::<Value>("/api/v1/namespaces", JSON).await?))?;
+        samples.add(Row::ControlPlaneUp, [milliseconds(start.elapsed())]);
+        samples.add(Row::ControlPlaneMemory, idle_megabytes(cluster, work, CONTROL_PLANE)?);
+        Ok(())
+    })
+}
+
+fn requests(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    cluster.with_nodes(0, || {
         let processes = cluster.processes()?;
-        let rate = in_namespace(cluster, async |namespace| {
-            writes::measure(
-                cluster,
-                Write::Create,
-                &Kind::POD.collection_path(namespace),
-                writes::pod(),
-                work.creates,
-                &processes,
-            )
-            .await
+        for encoding in [Encoding::Json, Encoding::Protobuf] {
+            in_namespace(cluster, async |namespace| {
+                let pods = pods(cluster, namespace, encoding, work.creates).await?;
+                for verb in [Verb::Create, Verb::Get, Verb::Update, Verb::Patch, Verb::Delete, Verb::Apply] {
+                    let rate = pods.measure(verb, &processes).await?;
+                    add_rate(samples, |figure| Row::Requests(verb, encoding, figure), rate);
+                }
+                if encoding == Encoding::Json {
+                    let microseconds = |milliseconds| milliseconds * 1e3;
+                    samples.add(Row::OneWrite, pods.one_at_a_time().await?.into_iter().map(microseconds));
+                    samples.add(Row::BareSync, writes::bare_syncs(&work.folder)?.into_iter().map(microseconds));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    })
+}
+
+fn reading(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    let create = async |namespace: &str, count| {
+        pods(cluster, namespace, Encoding::Json, count).await?.measure(Verb::Create, &[]).await.map(drop)
+    };
+    cluster.with_nodes(0, || {
+        samples.add(Row::FanOut, [in_namespace(cluster, async |namespace| reads::fan_out(cluster, namespace).await)?]);
+        in_namespace(cluster, async |namespace| {
+            create(namespace, reads::PODS).await?;
+            let (api, [json, protobuf]) =
+                (connect(cluster).await?, [Encoding::Json, Encoding::Protobuf].map(List::Whole));
+            for how in [json, protobuf, List::ByLabel, List::InPages, List::AsTable].repeat(3) {
+                samples.add(Row::List(how), [milliseconds(reads::list(&api, namespace, how).await?)]);
+            }
+            Ok(())
         })?;
-        samples.add(Row::Creates, [rate.per_second]);
-        samples.add(Row::CreateCpu, rate.cpu_microseconds);
+        in_namespace(cluster, async |namespace| create(namespace, 2 * reads::PODS).await)?;
+        samples.add(Row::HoldingMemory, idle_megabytes(cluster, work, CONTROL_PLANE)?);
         Ok(())
     })
 }
@@ -127,22 +180,39 @@ fn operators(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()
         in_namespace(cluster, async |namespace| {
             let defined = extensions::define_and_use(&connect(cluster).await?, namespace).await?;
             samples.add(Row::Definitions, [milliseconds(defined)]);
-            for (rows, write, path, object) in [
-                (
-                    [Row::CustomCreates, Row::CustomCreateCpu],
-                    Write::Create,
-                    extensions::path(0, namespace),
-                    extensions::database(0),
-                ),
-                ([Row::Applies, Row::ApplyCpu], Write::Apply, Kind::POD.collection_path(namespace), writes::pod()),
-            ] {
-                let rate = writes::measure(cluster, write, &path, object, work.creates, &processes).await?;
-                samples.add(rows[0], [rate.per_second]);
-                samples.add(rows[1], rate.cpu_microseconds);
-            }
+            let (path, object) = (extensions::path(0, namespace), extensions::database(0));
+            let objects = Objects::new(cluster, path, object, Encoding::Json, work.creates).await?;
+            add_rate(samples, Row::CustomCreates, objects.measure(Verb::Create, &processes).await?);
             Ok(())
         })
     })
+}
+
+fn at_scale(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    let start = Instant::now();
+    cluster.with_simulated_nodes(work.fleet, || {
+        samples.add(Row::FleetUp, [start.elapsed().as_secs_f64()]);
+        in_namespace(cluster, async |namespace| {
+            let api = connect(cluster).await?;
+            samples.add(Row::Filled, [scale::fill(&api, namespace, 30 * work.fleet).await?.as_secs_f64()]);
+            let churn = scale::churn(&api, namespace, work.churn).await?;
+            samples.add(Row::SlowCalls, scale::p99(churn.calls));
+            samples.add(Row::SlowStarts, scale::p99(churn.starts));
+            samples.add(Row::FullMemory, total(&cluster.processes()?, CONTROL_PLANE, Process::megabytes)?);
+            samples.add(Row::FleetMemory, total(&cluster.processes()?, &["fleet"], Process::megabytes)?);
+            samples.add(Row::NodesLost, [scale::nodes_lost(&api).await? as f64]);
+            Ok(())
+        })
+    })
+}
+
+async fn pods(cluster: &Cluster, namespace: &str, encoding: Encoding, count: u32) -> Result<Objects> {
+    Objects::new(cluster, Kind::POD.collection_path(namespace), writes::pod(), encoding, count).await
+}
+
+fn add_rate(samples: &mut Samples, row: impl Fn(Figure) -> Row, rate: Rate) {
+    samples.add(row(Figure::Rate), [rate.per_second]);
+    samples.add(row(Figure::Cpu), rate.cpu_microseconds);
 }
 
 fn placing(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
@@ -181,6 +251,7 @@ fn nodes(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
         if cluster.is_ours_to_start() && work.has(Group::Nodes) {
             samples.add(Row::NodesUp, [milliseconds(start.elapsed())]);
             samples.add(Row::AgentMemory, idle_megabytes(cluster, work, NODE_AGENTS)?.map(|all| all / NODES as f64));
+            samples.add(Row::IdleCpu, idle_millicores(cluster, work, &[CONTROL_PLANE, NODE_AGENTS].concat())?);
         }
         work.archive.iter().try_for_each(|archive| cluster.load(archive))?;
         in_namespace(cluster, async |namespace| {

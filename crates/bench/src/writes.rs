@@ -1,73 +1,190 @@
-//! Durable writes a second, from 32 clients with a connection each.
+//! Requests about single objects, from clients with a connection each.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
+use bytes::Bytes;
 use futures::future::try_join_all;
-use http::header::CONTENT_TYPE;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::{Value, json};
-use skiff_control::api::{Api, JSON};
+use skiff_control::api::{Api, JSON, MERGE_PATCH};
+use skiff_schema::protobuf;
 
 use crate::cluster::Cluster;
 use crate::process::{Process, SERVER, total};
-use crate::round::connect;
+use crate::round::{connect, milliseconds};
 
 const CLIENTS: u32 = 32;
-const WARM_UP: u32 = 4 * CLIENTS;
+const TIMED_ALONE: u32 = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Create,
+    Get,
+    Update,
+    Patch,
+    /// Changes an object that the same manager has applied before.
+    Apply,
+    Delete,
+}
+
+/// Of bodies and answers. A patch is JSON either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Encoding {
+    Json,
+    /// For pods only.
+    Protobuf,
+}
 
 pub struct Rate {
     pub per_second: f64,
-    /// Of the API server and its store, for one write.
+    /// Of the API server and its store, for one request.
     pub cpu_microseconds: Option<f64>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Write {
-    Create,
-    /// Changes an object that the same manager has applied before.
-    Apply,
-}
-
-/// `object` has `@NAME` for its name, and `path` is that of its collection.
-pub async fn measure(
-    cluster: &Cluster,
-    write: Write,
-    path: &str,
+/// Numbered copies of one object.
+pub struct Objects {
+    clients: Vec<Api>,
+    /// Of their collection.
+    path: String,
     object: Value,
+    encoding: Encoding,
     count: u32,
-    processes: &[Process],
-) -> Result<Rate> {
-    let (clients, object) = (try_join_all((0..CLIENTS).map(|_| connect(cluster))).await?, object.to_string());
-    match write {
-        Write::Create => send(&clients, write, path, &object, "warm", WARM_UP).await?,
-        Write::Apply => send(&clients, write, path, &object.replace("4.12.7", "4.12.6"), "", count).await?,
-    }
-    let (cpu_before, start) = (total(processes, SERVER, Process::cpu_seconds)?, Instant::now());
-    send(&clients, write, path, &object, "", count).await?;
-    let (elapsed, cpu_after) = (start.elapsed(), total(processes, SERVER, Process::cpu_seconds)?);
-    Ok(Rate {
-        per_second: f64::from(count) / elapsed.as_secs_f64(),
-        cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / f64::from(count)),
-    })
 }
 
-/// The client shares the CPUs with the server, so it encodes the object once and decodes no answer.
-async fn send(clients: &[Api], write: Write, path: &str, object: &str, prefix: &str, count: u32) -> Result<()> {
-    let sent = Cell::new(0);
+type Request = (http::request::Builder, Bytes);
+
+impl Objects {
+    pub async fn new(cluster: &Cluster, path: String, object: Value, encoding: Encoding, count: u32) -> Result<Self> {
+        let clients = try_join_all((0..CLIENTS).map(|_| connect(cluster))).await?;
+        let objects = Self { clients, path, object, encoding, count };
+        // Opens the connections and runs the server's code once, and leaves nothing behind.
+        let warm_up = |verb| (count..count + 4 * CLIENTS).map(|number| objects.request(verb, number)).collect();
+        send(&objects.clients, warm_up(Verb::Create)).await?;
+        send(&objects.clients, warm_up(Verb::Delete)).await?;
+        Ok(objects)
+    }
+
+    /// The client shares the CPUs with the server, so it encodes every request beforehand and decodes no answer.
+    pub async fn measure(&self, verb: Verb, processes: &[Process]) -> Result<Rate> {
+        let requests = self.prepare(verb).await?;
+        let (cpu_before, start) = (total(processes, SERVER, Process::cpu_seconds)?, Instant::now());
+        send(&self.clients, requests).await?;
+        let (elapsed, cpu_after) = (start.elapsed(), total(processes, SERVER, Process::cpu_seconds)?);
+        let count = f64::from(self.count);
+        Ok(Rate {
+            per_second: count / elapsed.as_secs_f64(),
+            cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / count),
+        })
+    }
+
+    /// The milliseconds of each of some creates, with no other under way.
+    pub async fn one_at_a_time(&self) -> Result<Vec<f64>> {
+        let mut times = Vec::new();
+        for number in self.count..self.count + TIMED_ALONE {
+            let ((head, body), start) = (self.request(Verb::Create, number), Instant::now());
+            self.clients[0].send(head, body).await?;
+            times.push(milliseconds(start.elapsed()));
+        }
+        Ok(times)
+    }
+
+    async fn prepare(&self, verb: Verb) -> Result<Vec<Request>> {
+        let requests: Vec<_> = (0..self.count).map(|number| self.request(verb, number)).collect();
+        match verb {
+            Verb::Apply => {
+                let older = |(number, (_, body)): (u32, &Request)| {
+                    (self.request(verb, number).0, String::from_utf8_lossy(body).replace("4.12.7", "4.12.6").into())
+                };
+                send(&self.clients, (0..).zip(&requests).map(older).collect()).await?;
+                Ok(requests)
+            }
+            Verb::Update => {
+                let mut list: Value = self.clients[0].get(&self.path, JSON).await?;
+                let stored = list["items"].as_array_mut().into_iter().flatten();
+                Ok(stored.map(|object| self.update(object.take())).collect())
+            }
+            _ => Ok(requests),
+        }
+    }
+
+    fn request(&self, verb: Verb, number: u32) -> Request {
+        let named = || {
+            let mut object = self.object.clone();
+            object["metadata"]["name"] = number.to_string().into();
+            object["metadata"]["labels"]["tenth"] = (number % 10).to_string().into();
+            object
+        };
+        let head = |method, query| self.head(method, &format!("/{number}{query}"));
+        match verb {
+            Verb::Create => self.with_body(self.head(Method::POST, ""), &named()),
+            Verb::Get | Verb::Update => (head(Method::GET, ""), Bytes::new()),
+            Verb::Delete => (head(Method::DELETE, ""), Bytes::new()),
+            Verb::Patch => {
+                let patch = json!({"metadata": {"labels": {"patched": "yes"}}});
+                (head(Method::PATCH, "").header(CONTENT_TYPE, MERGE_PATCH), patch.to_string().into())
+            }
+            Verb::Apply => {
+                let head = head(Method::PATCH, "?fieldManager=bench");
+                (head.header(CONTENT_TYPE, "application/apply-patch+yaml"), named().to_string().into())
+            }
+        }
+    }
+
+    /// As a controller writes: all that it read, with one change.
+    fn update(&self, mut stored: Value) -> Request {
+        stored["metadata"]["labels"]["updated"] = "yes".into();
+        (stored["apiVersion"], stored["kind"]) = (self.object["apiVersion"].clone(), self.object["kind"].clone());
+        let name = stored["metadata"]["name"].as_str().unwrap_or_default();
+        self.with_body(self.head(Method::PUT, &format!("/{name}")), &stored)
+    }
+
+    fn head(&self, method: Method, tail: &str) -> http::request::Builder {
+        let head = http::Request::builder().method(method).uri(format!("{}{tail}", self.path));
+        head.header(ACCEPT, self.encoding.media_type())
+    }
+
+    fn with_body(&self, head: http::request::Builder, object: &Value) -> Request {
+        let body = match self.encoding {
+            Encoding::Json => object.to_string().into(),
+            Encoding::Protobuf => protobuf::encode(object, &skiff_schema::builtin("io.k8s.api.core.v1.Pod")).into(),
+        };
+        (head.header(CONTENT_TYPE, self.encoding.media_type()), body)
+    }
+}
+
+impl Encoding {
+    pub fn media_type(self) -> &'static str {
+        if self == Self::Json { JSON } else { protobuf::MEDIA_TYPE }
+    }
+}
+
+async fn send(clients: &[Api], requests: Vec<Request>) -> Result<()> {
+    let requests = RefCell::new(requests.into_iter());
+    let next = || requests.borrow_mut().next();
     let client = async |api: &Api| {
-        while sent.get() < count {
-            let name = format!("{prefix}{}", sent.replace(sent.get() + 1));
-            let head = match write {
-                Write::Create => http::Request::post(path).header(CONTENT_TYPE, JSON),
-                Write::Apply => http::Request::patch(format!("{path}/{name}?fieldManager=bench"))
-                    .header(CONTENT_TYPE, "application/apply-patch+yaml"),
-            };
-            api.send(head, object.replacen("@NAME", &name, 1).into()).await?;
+        while let Some((head, body)) = next() {
+            api.send(head, body).await?;
         }
         anyhow::Ok(())
     };
     try_join_all(clients.iter().map(client)).await.map(drop)
+}
+
+/// The milliseconds of each of some appends of a pod to a plain file, with their syncs. No durable write is quicker.
+pub fn bare_syncs(folder: &Path) -> Result<Vec<f64>> {
+    let (mut file, pod) = (tempfile::tempfile_in(folder)?, pod().to_string());
+    let sync = |_| {
+        let start = Instant::now();
+        file.write_all(pod.as_bytes())?;
+        file.sync_data()?;
+        Ok(milliseconds(start.elapsed()))
+    };
+    (0..TIMED_ALONE).map(sync).collect()
 }
 
 /// It names a scheduler that does not exist, so it is only stored and watched, even where there are nodes.
@@ -90,7 +207,6 @@ pub fn pod() -> Value {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "name": "@NAME",
             "labels": {"app.kubernetes.io/name": "shop", "app.kubernetes.io/version": "4.12.7", "tier": "front"},
             "annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "9090"},
         },

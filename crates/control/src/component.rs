@@ -11,7 +11,6 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop,
 /// and `SKIFF_METRICS_SOCKET` names a Unix socket on which to serve metrics.
-
 ///
 /// One thread is enough, as loops mostly wait, and it keeps an idle component small. Stopping needs no clean-up,
 /// since a loop must survive a crash at any point anyway.

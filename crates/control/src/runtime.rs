@@ -43,7 +43,7 @@ impl Runtime {
     /// The runtime of another component of the same sort in this process. The two share a trace, and nothing else.
     pub fn beside(&self, client: kube::Client) -> Self {
         let api = Api::new(client, self.api().user_agent);
-        Self::tracing_to(self.0.trace.clone(), api, self.0.clock.clone(), self.random().clone())
+        Self::tracing_to(self.0.trace.clone(), api, self.0.clock, self.random().clone())
     }
 
     fn tracing_to(trace: Arc<Trace>, api: Api, clock: Clock, random: Random) -> Self {
