@@ -52,7 +52,7 @@ impl Loop for Availability {
     fn compare(Observed { service, failure }: &Observed, now: Timestamp) -> Plan {
         let (mut plan, mut status) = (Plan::new(), service.status.clone());
         let (reason, message) = match failure {
-            _ if service.spec.service.is_none() => ("Local", "this server has the version itself"),
+            _ if service.spec.service.is_none() => ("Local", "Local APIServices are always available"),
             Some(why) => ("FailedDiscoveryCheck", why.as_str()),
             None => ("Passed", "all checks passed"),
         };
