@@ -113,6 +113,8 @@ pub struct Deletion {
     /// In seconds, given what the client asked for.
     pub grace_period: fn(&Value, Option<i64>) -> i64,
     pub on_mark: fn(&mut Value),
+    /// Whether the mark starts a new `metadata.generation`.
+    pub starts_generation: bool,
     /// JSON pointers to lists of finalizers.
     pub held_by: &'static [&'static str],
     /// Names that cannot be deleted.
@@ -166,6 +168,7 @@ impl Deletion {
     pub const AT_ONCE: Deletion = Deletion {
         grace_period: |_, _| 0,
         on_mark: |_| {},
+        starts_generation: true,
         held_by: &["/metadata/finalizers"],
         never: &[],
         has_dependents: true,

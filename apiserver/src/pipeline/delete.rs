@@ -163,7 +163,9 @@ fn mark(object: &mut Value, kind: &Kind, asked: Option<i64>, now: Timestamp) {
         (Some(end), Some(running)) if asked.is_some() && grace < running => (after(end, -running).min(now), grace),
         (Some(_), _) => return,
         (None, _) => {
-            next_generation(object);
+            if kind.rules.deletion.starts_generation {
+                next_generation(object);
+            }
             (kind.rules.deletion.on_mark)(object);
             (now, grace)
         }
