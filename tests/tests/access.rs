@@ -15,6 +15,19 @@ const POLICY: &str = "\u{feff}# Saved on Windows.\r\napiVersion: audit.k8s.io/v1
 - {level: Metadata, users: [admin], resources: [{resources: [secrets]}]}\r
 - {level: RequestResponse, users: [admin], verbs: [create], resources: [{resources: [configmaps]}]}\r\n";
 
+const AUDITED_RULE: &str = r#"apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: rule}
+spec:
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
+  validations: [{expression: "false", message: never}]
+  auditAnnotations: [{key: name, valueExpression: "'it is ' + object.metadata.name"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: noted}
+spec: {policyName: rule, validationActions: [Audit]}"#;
+
 #[test]
 fn an_approved_request_gives_a_certificate_with_all_its_groups_and_aggregated_roles_grow() {
     let host = Host::with_control_plane();
@@ -61,4 +74,25 @@ fn the_audit_log_holds_what_the_policy_asks_for_and_no_more() {
     for object in ["/requestObject/data/a", "/responseObject/data/a"] {
         assert_eq!(column(object).to_string(), r#"[null,"shown",null]"#);
     }
+}
+
+#[test]
+fn policies_and_pod_security_leave_notes_in_the_audit_log() {
+    let host = Host::empty();
+    host.write("policy.yaml", POLICY.replace("secrets", "pods"));
+    host.write("rule.yaml", AUDITED_RULE);
+    host.run(
+        "skiff up --offline --nodes 0 --audit-policy policy.yaml
+        kubectl create -f rule.yaml
+        kubectl label namespace default pod-security.kubernetes.io/audit=baseline
+        kubectl run web --image web --privileged",
+    );
+    let event: Value = serde_json::from_str(&host.run("cat $(find . -name audit.log)")).unwrap();
+    let note = |key: &str| event["annotations"][key].as_str().unwrap_or_default();
+    assert_eq!(event["responseStatus"]["code"], 201);
+    assert_eq!(note("rule/name"), "it is web");
+    let failures: Value = serde_json::from_str(note("validation.policy.admission.k8s.io/validation_failure")).unwrap();
+    assert_eq!([&failures[0]["binding"], &failures[0]["message"]], ["noted", "never"]);
+    let violations = note("pod-security.kubernetes.io/audit-violations");
+    assert!(violations.starts_with(r#"would violate PodSecurity "baseline:latest": privileged"#), "{violations}");
 }
