@@ -103,12 +103,22 @@ fn validate_conditions(conditions: &Check, scope: &Scope) {
 /// Returns the type of its result.
 fn validate_expression(field: &Check, scope: &Scope, wanted: Type) -> Type {
     match Some(field.text()).filter(|source| !source.is_empty()).map(|it| Expression::compile_typed(it, scope)) {
+        Some(Ok(_)) if is_untyped(field.text()) && !matches!(wanted, Type::Any) => {
+            field.invalid(format!("must evaluate to {} but got dyn", wanted.name()))
+        }
         Some(Ok(Expression { result, .. })) if result.may_be(&wanted) => return result,
         Some(Ok(other)) => field.invalid(format!("must evaluate to {} but got {}", wanted.name(), other.result.name())),
         Some(Err(why)) => field.invalid(format!("compilation failed: {why}")),
         None => {}
     }
     Type::Any
+}
+
+/// A bare field of an object may hold anything, so it must be compared or converted.
+fn is_untyped(source: &str) -> bool {
+    let mut steps = source.trim().split('.');
+    steps.next().is_some_and(|first| ["object", "oldObject", "params"].contains(&first))
+        && steps.all(|step| step.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 fn scope(names: &[&'static str]) -> Scope {

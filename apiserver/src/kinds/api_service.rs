@@ -3,8 +3,9 @@
 use serde_json::Value;
 use skiff_model::names;
 
-use super::{Check, Column, Context, Kind, Rules, Subresource, items, text};
+use super::{Check, Column, Context, Kind, Rules, Subresource, items, text, time};
 use crate::aggregation::GROUP;
+use crate::custom::names::set_condition;
 use crate::validation::formats::dns_1035_label;
 use crate::validation::path_segment;
 
@@ -30,8 +31,24 @@ pub fn kind() -> Kind {
             Column::computed("Available", available),
             Column::age(),
         ],
-        rules: Rules { name: path_segment, validate, permit, put_needs_version: true, ..Rules::PLAIN },
+        rules: Rules {
+            name: path_segment,
+            prepare,
+            validate,
+            validate_status,
+            permit,
+            put_needs_version: true,
+            ..Rules::PLAIN
+        },
         ..Kind::new(GROUP, "v1", "APIService", "apiservices", schema)
+    }
+}
+
+/// Nothing need be asked about a version that this server has itself.
+fn prepare(object: &mut Value, old: Option<&Value>) {
+    if old.is_none() && object["spec"].get("service").is_none() {
+        let now = time(&object["metadata"]["creationTimestamp"]);
+        set_condition(&mut object["status"], "Available", true, "Local", "Local APIServices are always available", now);
     }
 }
 
@@ -59,6 +76,12 @@ fn validate(object: &Check, _: Option<&Value>) {
     }
     if trusts_anyone.is_set() && (bundle.is_set() || !service.is_set()) {
         trusts_anyone.invalid("may not be true for a local API, or if caBundle is present");
+    }
+}
+
+fn validate_status(object: &Check, _: &Value) {
+    for condition in object.at("status").at("conditions").items() {
+        condition.at("status").required().one_of(&["True", "False", "Unknown"]);
     }
 }
 

@@ -155,7 +155,7 @@ fn goal(target: &Check) {
 
 fn scaling_rules(rules: &Check) {
     rules.at("stabilizationWindowSeconds").between(0, 3600);
-    rules.at("selectPolicy").one_of(&["Disabled", "Max", "Min"]);
+    rules.at("selectPolicy").if_set().one_of(&["Disabled", "Max", "Min"]);
     if rules.at("tolerance").text().parse().is_ok_and(Quantity::is_negative) {
         rules.at("tolerance").invalid("must be greater than or equal to 0");
     }

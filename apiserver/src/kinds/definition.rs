@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use skiff_schema::builtin;
 
-use super::json::{holds, push};
+use super::json::{holds, push, remove};
 use super::{Check, Column, Context, Deletion, Kind, Rules, Subresource, fill, items, text};
 use crate::custom::names::{Names, set_condition};
 use crate::validation::formats::{self, dns_1035_label};
+use crate::validation::kind_name;
 
 /// Holds a definition until its objects are gone.
 pub const CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
@@ -30,11 +31,16 @@ pub fn kind() -> Kind {
             prepare,
             admit,
             validate,
-            validate_status: |status, _| names(&status.at("acceptedNames")),
+            prepare_status: |definition, _, _, _| {
+                if definition["status"]["storedVersions"].is_null() {
+                    prepare(definition, None);
+                }
+            },
+            validate_status: |definition, _| names(&definition.at("status").at("acceptedNames")),
             warnings: schema::unknown_formats,
             generation_counts: &["/spec"],
             put_needs_version: true,
-            deletion: Deletion { on_mark, shows_object: true, ..Deletion::AT_ONCE },
+            deletion: Deletion { on_mark, starts_generation: false, shows_object: true, ..Deletion::AT_ONCE },
             ..Rules::PLAIN
         },
         ..Kind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", schema)
@@ -49,6 +55,9 @@ fn defaults(definition: &mut Value) {
         fill(&mut spec["names"], "listKind", kind + "List");
     }
     fill(spec, "conversion", json!({"strategy": "None"}));
+    if spec["conversion"].get("webhook") == Some(&json!({})) {
+        remove(&mut spec["conversion"], "webhook");
+    }
     spec.pointer_mut("/conversion/webhook/clientConfig/service")
         .into_iter()
         .for_each(|service| fill(service, "port", 443));
@@ -91,7 +100,8 @@ fn on_mark(definition: &mut Value) {
 fn validate(definition: &Check, old: Option<&Value>) {
     let (metadata, spec) = (definition.at("metadata"), definition.at("spec"));
     let (group, own_names) = (spec.at("group"), spec.at("names"));
-    if metadata.at("name").is_set()
+    if old.is_none()
+        && metadata.at("name").is_set()
         && metadata.at("name").text() != format!("{}.{}", own_names.at("plural").text(), group.text())
     {
         metadata.at("name").invalid(r#"must be spec.names.plural+"."+spec.group"#);
@@ -150,9 +160,7 @@ fn names(names: &Check) {
         list.items().for_each(|name| dns_1035_label(name.text()).into_iter().for_each(|why| name.invalid(why)));
     }
     for kind in ["kind", "listKind"].map(|name| names.at(name)) {
-        let loosely = |why| format!("may have mixed case, but should otherwise match: {why}");
-        let problems = if kind.text().is_empty() { Vec::new() } else { dns_1035_label(&kind.text().to_lowercase()) };
-        problems.into_iter().for_each(|why| kind.invalid(loosely(why)));
+        kind.follows(kind_name);
     }
     if names.at("listKind").is_set() && names.value["kind"] == names.value["listKind"] {
         names.at("listKind").invalid("kind and listKind may not be the same");

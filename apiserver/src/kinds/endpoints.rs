@@ -20,8 +20,13 @@ pub fn slice_kind() -> Kind {
             Column::name(),
             Column::field("AddressType", "/addressType", ""),
             Column::computed("Ports", |slice, _| {
-                let port = |port: &Value| port["port"].as_i64().map_or("*".into(), |number| number.to_string());
-                first_few(items(&slice["ports"]).iter().map(port)).unwrap_or("<unset>".into()).into()
+                let port = |port: &Value| {
+                    port["port"].as_i64().map_or_else(|| text(&port["name"]).into(), |it| it.to_string())
+                };
+                first_few(items(&slice["ports"]).iter().map(port))
+                    .filter(|it| !it.is_empty())
+                    .unwrap_or("<unset>".into())
+                    .into()
             }),
             Column::computed("Endpoints", |slice, _| {
                 let addresses = items(&slice["endpoints"]).iter().flat_map(|endpoint| items(&endpoint["addresses"]));
@@ -56,6 +61,11 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
     }
     for endpoint in endpoints.items() {
         names_of(&endpoint);
+        for (list, rule) in [("forNodes", names::dns_subdomain as fn(&str) -> _), ("forZones", names::label_value)] {
+            endpoint.at("hints").at(list).unique_by("name");
+            endpoint.at("hints").at(list).items().for_each(|hint| hint.at("name").follows(rule));
+        }
+        endpoint.at("hints").at("forNodes").items().for_each(|hint| _ = hint.at("name").required());
         for address in endpoint.at("addresses").required().items() {
             address.required().follows(if family.text() == "FQDN" { names::dns_subdomain } else { reachable_address });
             if family.text().starts_with("IP")
@@ -64,7 +74,10 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
                     .parse::<IpAddr>()
                     .is_ok_and(|address| family.text() != if address.is_ipv4() { "IPv4" } else { "IPv6" })
             {
-                address.invalid(format!("must be an {} address", family.text()));
+                endpoint
+                    .at("addresses")
+                    .showing(address.value)
+                    .invalid(format!("must be an {} address", family.text()));
             }
         }
     }

@@ -63,7 +63,8 @@ fn either(group: &str, subject: &str, selectable: impl IntoIterator<Item = Selec
             Column::computed("Message", |event, _| text(field(event, "message")).trim().into()),
             Column::computed("First Seen", |event, now| age(first_time(event), now).into()).wide(),
             Column::computed("Count", |event, _| {
-                event["series"]["count"].as_i64().or(field(event, "count").as_i64()).unwrap_or(1).into()
+                let of_series = event.get("series").map(|series| series["count"].as_i64().unwrap_or(0));
+                of_series.or(field(event, "count").as_i64()).unwrap_or(1).into()
             })
             .wide(),
             Column::name().wide(),

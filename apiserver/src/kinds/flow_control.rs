@@ -114,7 +114,7 @@ fn validate_paths(reach: &Check) {
 }
 
 fn validate_verbs(reach: &Check) {
-    items(&reach.value["verbs"]).iter().for_each(|verb| reach.at("verbs").showing(verb).one_of(&VERBS));
+    items(&reach.value["verbs"]).iter().for_each(|verb| reach.at("verbs").showing(verb).required().one_of(&VERBS));
 }
 
 fn patterns(list: &Check) {

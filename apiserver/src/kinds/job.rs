@@ -39,6 +39,10 @@ pub fn kind() -> Kind {
 
 fn defaults(job: &mut Value) {
     template::defaults(job);
+    // A new job waits for its generated labels.
+    if job["metadata"].get("uid").is_some() {
+        inherit_labels(job);
+    }
     let spec = &mut job["spec"];
     // With parallelism alone, the pods share a queue and the first success ends the job.
     if spec.get("parallelism").is_none() {
@@ -65,6 +69,10 @@ fn prepare(job: &mut Value, old: Option<&Value>) {
         let uid = job["metadata"]["uid"].clone();
         fill(&mut job["spec"]["selector"]["matchLabels"], CONTROLLER_UID, uid);
     }
+    inherit_labels(job);
+}
+
+fn inherit_labels(job: &mut Value) {
     if let Some(labels) = job["spec"]["template"]["metadata"].get("labels").cloned() {
         fill(&mut job["metadata"], "labels", labels);
     }

@@ -76,6 +76,9 @@ fn defaults(pod: &mut Value) {
 
 fn prepare(pod: &mut Value, old: Option<&Value>) {
     let spec = &mut pod["spec"];
+    if count(&spec["terminationGracePeriodSeconds"]) < 0 {
+        spec["terminationGracePeriodSeconds"] = 1.into();
+    }
     for name in ["priority", "preemptionPolicy"] {
         old.and_then(|old| old["spec"].get(name)).inspect(|&given| fill(spec, name, given.clone()));
     }

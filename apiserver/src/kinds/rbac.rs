@@ -28,7 +28,11 @@ fn role(name: &str, plural: &str) -> Kind {
 fn validate_role(role: &Check, _: Option<&Value>) {
     let aggregation = role.at("aggregationRule");
     if aggregation.is_set() {
-        aggregation.at("clusterRoleSelectors").required().items().for_each(|selector| label_selector(&selector));
+        for selector in
+            aggregation.at("clusterRoleSelectors").required().items().filter(|it| !it.passes(label_selector))
+        {
+            selector.invalid("invalid label selector");
+        }
     }
     for rule in role.at("rules").items() {
         rule.at("verbs").required();

@@ -50,13 +50,16 @@ fn validate(review: &Check, _: Option<&Value>) {
     }
     if metadata.at("namespace").is_set() && path.is_set() {
         path.invalid("disallowed on this kind of request");
-    } else if metadata.at("namespace").is_set() && object.value["namespace"] != metadata.value["namespace"] {
+    } else if metadata.at("namespace").is_set()
+        && object.is_set()
+        && object.value["namespace"] != metadata.value["namespace"]
+    {
         object.at("namespace").invalid("must match metadata.namespace");
     }
 }
 
 fn who_am_i(context: &Context, review: &mut Value) -> Result<()> {
-    review["metadata"]["creationTimestamp"] = super::spell(context.clock.now()).into();
+    review["metadata"] = json!({"creationTimestamp": super::spell(context.clock.now())});
     review["status"] = json!({"userInfo": context.user});
     Ok(())
 }
@@ -94,5 +97,6 @@ fn what_may_i(context: &Context, review: &mut Value) -> Result<()> {
         roles.iter().flat_map(|role| role.rules()).partition(|rule| rule.paths.is_empty());
     let incomplete = context.user.and_then(User::node).is_some();
     review["status"] = json!({"resourceRules": objects, "nonResourceRules": paths, "incomplete": incomplete});
+    (review["metadata"], review["spec"]) = (json!({}), json!({}));
     Ok(())
 }

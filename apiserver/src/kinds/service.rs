@@ -200,7 +200,7 @@ fn validate_ports(spec: &Check) {
         }
         for name in ["port", "nodePort"].into_iter().filter(|name| port.at(name).is_set()) {
             if !seen.insert((name, port.at(name).count(), text(&port.value["protocol"]))) {
-                port.at(name).duplicate();
+                if name == "port" { port } else { port.at(name) }.duplicate();
             }
         }
     }

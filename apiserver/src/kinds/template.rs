@@ -70,10 +70,14 @@ pub fn validate(workload: &Check, old: Option<&Value>) {
     let spec = workload.at("spec");
     let (selector, template) = (spec.at("selector"), spec.at("template"));
     let metadata = template.at("metadata");
-    validation::label_selector(selector.required());
+    let is_valid = selector.required().passes(validation::label_selector);
     let parsed = serde_json::from_value::<LabelSelector>(selector.value.clone());
     let labels: Labels = serde_json::from_value(metadata.value["labels"].clone()).unwrap_or_default();
     match parsed {
+        // A ReplicationController's selector need only match.
+        _ if !is_valid && workload.value["kind"] != "ReplicationController" => {
+            selector.invalid("invalid label selector")
+        }
         Ok(parsed) if parsed.is_empty() && selector.is_set() => {
             selector.invalid("an empty selector would select every pod")
         }

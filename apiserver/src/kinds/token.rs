@@ -23,11 +23,7 @@ pub fn review_kind() -> Kind {
     Kind {
         namespaced: false,
         verbs: &["create"],
-        rules: Rules {
-            validate: |review, _| _ = review.at("spec").at("token").required(),
-            answer: Some(review),
-            ..Rules::PLAIN
-        },
+        rules: Rules { answer: Some(review), ..Rules::PLAIN },
         ..Kind::builtin(GROUP, "TokenReview", "tokenreviews")
     }
 }
@@ -84,6 +80,9 @@ fn issue(server: &Context, request: &mut Value) -> Result<()> {
 }
 
 fn review(server: &Context, review: &mut Value) -> Result<()> {
+    if text(&review["spec"]["token"]).is_empty() {
+        return Err(Status::bad_request("token is required for TokenReview in authentication"));
+    }
     let asked: Vec<_> = items(&review["spec"]["audiences"]).iter().map(text).collect();
     review["status"] =
         match tokens::verify(server, text(&review["spec"]["token"]), if asked.is_empty() { &[ISSUER] } else { &asked })

@@ -91,6 +91,14 @@ impl<'a> Check<'a> {
         problems.into_inner()
     }
 
+    /// Applies `rules`, and says whether they found nothing.
+    pub fn passes(&self, rules: impl FnOnce(&Check)) -> bool {
+        let problems = self.trial(rules);
+        let passed = problems.is_empty();
+        self.adopt(problems);
+        passed
+    }
+
     // Rules.
 
     pub fn required(&self) -> &Self {

@@ -183,11 +183,14 @@ fn mounts(mounts: &Check, volumes: &HashSet<&str>) {
 /// A map from resources to quantities.
 pub fn amounts(amounts: &Check) {
     for (name, amount) in amounts.entries() {
-        if !is_standard_resource(name) && (!name.contains('/') || !names::qualified_name(name).is_empty()) {
-            amount.showing(&name.into()).invalid("must be a standard resource type or fully qualified");
-        }
+        resource_name(name).into_iter().for_each(|why| amount.showing(&name.into()).invalid(why));
         self::amount(name, &amount);
     }
+}
+
+pub fn resource_name(name: &str) -> Vec<String> {
+    let is_qualified = name.contains('/') && names::qualified_name(name).is_empty();
+    super::broken([(is_standard_resource(name) || is_qualified, "must be a standard resource type or fully qualified")])
 }
 
 /// Devices and the like come only whole.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use skiff_model::names;
 
 use super::Check;
-use crate::kinds::items;
+use crate::kinds::{items, text};
 
 const LARGEST_ANNOTATIONS: usize = 256 << 10;
 const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
@@ -75,7 +75,12 @@ fn key_of(map: &Check, key: &str) {
 }
 
 fn owners(owners: &Check) {
-    for owner in owners.items() {
+    // Kubernetes leaves out the index, here and for a finalizer's form.
+    for owner in items(owners.value).iter().map(|owner| owners.showing(owner)) {
+        let version = owner.at("apiVersion");
+        if version.text().ends_with('/') || version.text().matches('/').count() > 1 {
+            version.invalid("must be a version, or a group and a version");
+        }
         for field in ["apiVersion", "kind", "name", "uid"].into_iter().filter(|field| owner.value[field] == "") {
             owner.at(field).invalid("must not be empty");
         }
@@ -87,12 +92,16 @@ fn owners(owners: &Check) {
 
 pub fn finalizers(finalizers: &Check) {
     any_finalizers(finalizers);
-    standard_finalizers(finalizers);
+    items(finalizers.value).iter().for_each(|name| standard_finalizer(&finalizers.showing(name)));
 }
 
 /// A custom object is only warned of this.
 pub fn standard_finalizers(finalizers: &Check) {
-    for finalizer in finalizers.items().filter(|finalizer| !is_qualified_finalizer(finalizer.text())) {
+    finalizers.items().for_each(|finalizer| standard_finalizer(&finalizer));
+}
+
+fn standard_finalizer(finalizer: &Check) {
+    if !is_qualified_finalizer(finalizer.text()) {
         finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
     }
 }
@@ -102,7 +111,7 @@ pub fn is_qualified_finalizer(name: &str) -> bool {
 }
 
 fn any_finalizers(finalizers: &Check) {
-    finalizers.items().for_each(|finalizer| finalizer.follows(names::qualified_name));
+    items(finalizers.value).iter().for_each(|name| key_of(finalizers, text(name)));
     if ["orphan", "foregroundDeletion"].iter().all(|name| finalizers.items().any(|own| own.text() == *name)) {
         finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }

@@ -15,7 +15,7 @@ mod webhook;
 use std::net::IpAddr;
 
 pub use check::{Check, Problem};
-pub use container::{amounts, port_name};
+pub use container::{amount, amounts, port_name, resource_name};
 pub use metadata::{
     annotations, finalizers, is_qualified_finalizer, label_selector, labels, metadata, only_labels_and_annotations,
     standard_finalizers,
@@ -98,6 +98,18 @@ pub fn app_protocol(port: &Check) {
 
 pub fn cidr(text: &str) -> Vec<String> {
     broken([(text.parse::<ipnet::IpNet>().is_ok(), "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)")])
+}
+
+pub fn kind_name(name: &str) -> Vec<String> {
+    let loosely = |why| format!("may have mixed case, but should otherwise match: {why}");
+    formats::dns_1035_label(&name.to_lowercase()).into_iter().map(loosely).collect()
+}
+
+/// As in `v1` or `apps/v1`.
+pub fn api_version(text: &str) -> Vec<String> {
+    let (group, version) = text.split_once('/').unwrap_or(("", text));
+    let of_group = if group.is_empty() { Vec::new() } else { skiff_model::names::dns_subdomain(group) };
+    [of_group, formats::dns_1035_label(version)].concat()
 }
 
 /// The loosest rule for a name.

@@ -44,7 +44,7 @@ pub fn pod_spec(spec: &Check) {
     spec.at("activeDeadlineSeconds").between(1, i32::MAX.into());
     ["hostname", "subdomain"].iter().for_each(|name| spec.at(name).follows(names::dns_label));
     for name in ["nodeName", "serviceAccountName", "priorityClassName", "runtimeClassName"] {
-        spec.at(name).follows(names::dns_subdomain);
+        spec.at(name).if_set().follows(names::dns_subdomain);
     }
     if spec.value["shareProcessNamespace"] == true && spec.value["hostPID"] == true {
         spec.at("shareProcessNamespace").invalid("ShareProcessNamespace and HostPID cannot both be enabled");
@@ -56,6 +56,10 @@ fn ties_to_pod(container: &Check, spec: &Check) {
     for hook in ["postStart", "preStop"].map(|hook| lifecycle.at(hook)) {
         let sleep = hook.at("sleep");
         sleep.showing(&sleep.value["seconds"]).between(0, grace);
+    }
+    let is_host_process = |owner: &Check| owner.value["securityContext"]["windowsOptions"]["hostProcess"].as_bool();
+    if is_host_process(container).or(is_host_process(spec)) == Some(true) && spec.value["hostNetwork"] != true {
+        spec.at("hostNetwork").invalid("hostNetwork must be true if pod contains any hostProcess containers");
     }
     let is_known = |name: &Value| items(&spec.value["resourceClaims"]).iter().any(|claim| claim["name"] == *name);
     container

@@ -132,6 +132,25 @@ async fn serving(spec: Value) -> Api {
 }
 
 /// Of widgets whose `spec` has this schema.
+#[tokio::test]
+async fn a_quota_counts_the_objects_of_a_custom_kind() {
+    let api = Api::start().await;
+    api.create(DEFINITIONS, definition(anything())).await;
+    let quota = with(named("a"), json!({"spec": {"hard": {"count/widgets.example.com": "1"}}}));
+    api.create("/api/v1/namespaces/default/resourcequotas", quota).await;
+    api.create(WIDGETS, widget("a", json!({}))).await;
+    assert_eq!(api.post(WIDGETS, widget("b", json!({}))).await.code, 403);
+    api.delete(WIDGET).await;
+    api.create(WIDGETS, widget("b", json!({}))).await;
+}
+
+#[tokio::test]
+async fn a_deleted_definition_keeps_its_generation() {
+    let api = Api::start().await;
+    api.create(DEFINITIONS, definition(anything())).await;
+    assert_eq!(api.delete(DEFINITION).await.json["metadata"]["generation"], 1);
+}
+
 fn definition(spec: Value) -> Value {
     json!({"metadata": {"name": "widgets.example.com"}, "spec": {"group": "example.com", "scope": "Namespaced",
         "names": {"kind": "Widget", "plural": "widgets", "shortNames": ["wd"]}, "versions": [served("v1", spec)]}})

@@ -14,6 +14,7 @@ mod formats;
 mod identities;
 mod pods;
 mod reads;
+mod rules;
 mod scheduling;
 mod services;
 mod storage;

@@ -75,8 +75,9 @@ async fn a_claims_volume_is_set_once_and_neither_its_size_nor_a_volumes_path_can
     assert_eq!(api.merge(&path, json!({"spec": {"volumeName": "disk"}})).await.code, 200);
     api.merge(&format!("{path}/status"), json!({"status": {"phase": "Bound"}})).await;
     assert_eq!(api.merge(&path, json!({"spec": {"volumeName": "other"}})).await.invalid_fields(), ["spec"]);
-    let grown = api.merge(&path, json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}})).await;
-    assert_eq!(grown.invalid_fields(), ["spec.resources.requests.storage"]);
+    let resize = async |size| api.merge(&path, json!({"spec": {"resources": {"requests": {"storage": size}}}})).await;
+    assert_eq!(resize("2Gi").await.code, 403);
+    assert_eq!(resize("1Mi").await.invalid_fields(), ["spec.resources.requests.storage"]);
 
     api.create(VOLUMES, volume(json!({}))).await;
     let moved = api.merge(&format!("{VOLUMES}/disk"), json!({"spec": {"hostPath": {"path": "/"}}})).await;

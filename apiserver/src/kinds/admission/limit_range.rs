@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 use skiff_model::Quantity;
-use skiff_model::quota::can_be_overcommitted;
+use skiff_model::quota::{can_be_overcommitted, counted_by};
 
 use crate::kinds::json::{fill, items_mut};
 use crate::kinds::{Check, Column, Kind, Rules};
-use crate::validation::amounts;
+use crate::validation::resource_name;
 
 const FIELDS: [&str; 5] = ["min", "defaultRequest", "default", "max", "maxLimitRequestRatio"];
 
@@ -15,7 +15,7 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["limits".into()],
         columns: vec![Column::name(), Column::field("Created At", "/metadata/creationTimestamp", "")],
-        rules: Rules { defaults, validate, put_creates: true, ..Rules::PLAIN },
+        rules: Rules { defaults, prepare, validate, put_creates: true, ..Rules::PLAIN },
         ..Kind::builtin("", "LimitRange", "limitranges")
     }
 }
@@ -28,6 +28,12 @@ fn defaults(range: &mut Value) {
             }
         }
     }
+}
+
+/// The one kind that needs no name.
+fn prepare(range: &mut Value, _: Option<&Value>) {
+    let uid = range["metadata"]["uid"].clone();
+    fill(&mut range["metadata"], "name", uid);
 }
 
 fn validate(range: &Check, _: Option<&Value>) {
@@ -48,8 +54,11 @@ fn validate_limit(limit: &Check) {
         other if other.contains('/') => limit.at("type").follows(skiff_model::names::qualified_name),
         _ => limit.at("type").invalid("must be a standard limit type or fully qualified"),
     }
-    if matches!(limit.at("type").text(), "Container" | "Pod") {
-        fields.iter().for_each(amounts);
+    let is_for_pods = matches!(limit.at("type").text(), "Container" | "Pod");
+    for (name, amount) in fields.iter().flat_map(Check::entries) {
+        if is_for_pods || (name != "storage" && counted_by(name).is_none()) {
+            amount.showing(&name.into()).follows(resource_name);
+        }
     }
 
     let amount = |field: &Check, resource: &str| Quantity::deserialize(&field.value[resource]).ok();

@@ -11,7 +11,7 @@ use crate::admission::condition::ABOUT_REQUEST;
 use crate::cel::Type;
 use crate::kinds::json::{fill, items, text};
 use crate::kinds::{Check, Column, Context, Kind, Rules, Subresource, Verdict};
-use crate::validation::{broken, label_selector, path_segment};
+use crate::validation::{api_version, broken, kind_name, label_selector, path_segment, status};
 
 const UNSET: &str = "<unset>";
 
@@ -29,6 +29,7 @@ pub fn kind() -> Kind {
             policy["spec"].get_mut("matchConstraints").into_iter().for_each(default_reach);
         },
         validate: validate_policy,
+        validate_status,
         permit: |context, new, old| match &new["spec"]["paramKind"] {
             kind if old.is_some_and(|old| old["spec"]["paramKind"] == *kind) => Ok(()),
             kind => may_read_parameters(context, kind, &Value::Null),
@@ -69,7 +70,8 @@ fn validate_policy(policy: &Check, _: Option<&Value>) {
     let spec = policy.at("spec");
     let mut scope = scope(&[&ABOUT_REQUEST[..], &["namespaceObject"]].concat());
     if spec.at("paramKind").is_set() {
-        ["apiVersion", "kind"].iter().for_each(|field| _ = spec.at("paramKind").at(field).required());
+        spec.at("paramKind").at("apiVersion").required().follows(api_version);
+        spec.at("paramKind").at("kind").required().follows(kind_name);
         scope.push(("params", Type::Any));
     }
     let reach = spec.at("matchConstraints");
@@ -112,6 +114,13 @@ fn validate_policy(policy: &Check, _: Option<&Value>) {
 fn identifier(name: &str) -> Vec<String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     broken([(is_plain && !name.starts_with(|c: char| c.is_ascii_digit()), "must be a valid CEL identifier")])
+}
+
+fn validate_status(policy: &Check, old: &Value) {
+    status::full_conditions(policy, old);
+    for warning in policy.at("status").at("typeChecking").at("expressionWarnings").items() {
+        ["fieldRef", "warning"].iter().for_each(|field| _ = warning.at(field).required());
+    }
 }
 
 fn validate_binding(binding: &Check, _: Option<&Value>) {

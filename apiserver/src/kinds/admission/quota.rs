@@ -23,7 +23,9 @@ pub fn kind() -> Kind {
         ],
         rules: Rules {
             validate,
-            validate_status: |status, _| ["hard", "used"].iter().for_each(|field| validate_amounts(&status.at(field))),
+            validate_status: |quota, _| {
+                ["hard", "used"].iter().for_each(|field| validate_amounts(&quota.at("status").at(field)))
+            },
             warnings,
             deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
             ..Rules::PLAIN
@@ -77,7 +79,8 @@ fn validate_amounts(amounts: &Check) {
         if quantity.is_negative() {
             amount.invalid("must be greater than or equal to 0");
         }
-        let is_count = counted_by(name) == Some(name) || name.starts_with("services.") || name.starts_with("count/");
+        let is_extended = name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.");
+        let is_count = counted_by(name) == Some(name) || name.starts_with("services.") || is_extended;
         if is_count && quantity.milli() % 1000 != 0 {
             amount.invalid("must be an integer");
         }

@@ -9,6 +9,7 @@ use crate::admission::webhook::REVIEW_VERSIONS;
 use crate::kinds::json::{fill, items, items_mut};
 use crate::kinds::{Check, Column, Kind, Rules};
 use crate::validation::client_config;
+use crate::validation::formats::dns_1035_label;
 
 pub fn kinds() -> [Kind; 2] {
     ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].map(|name| {
@@ -51,7 +52,7 @@ fn validate(configuration: &Check, _: Option<&Value>) {
         }
         let versions = webhook.at("admissionReviewVersions");
         distinct(&versions);
-        versions.items().for_each(|version| version.follows(names::dns_label));
+        versions.items().for_each(|version| version.required().follows(dns_1035_label));
         if !versions.is_set() {
             versions.missing("must specify one of v1, v1beta1");
         } else if !versions.items().any(|version| REVIEW_VERSIONS.contains(&version.text())) {

@@ -40,14 +40,8 @@ const ONLY_OUTSIDE: [(&str, &str); 13] = [
 
 /// Each stage may take the one before it for granted.
 pub fn validate(schema: &Check, has_status: bool) {
-    let passes = |stage: &dyn Fn(&Check)| {
-        let problems = schema.trial(stage);
-        let passed = problems.is_empty();
-        schema.adopt(problems);
-        passed
-    };
-    if schema.is_set() && passes(&|root| everywhere(root, &keywords)) {
-        let is_structural = passes(&|schema| {
+    if schema.is_set() && schema.passes(|root| everywhere(root, &keywords)) {
+        let is_structural = schema.passes(|schema| {
             root(schema, has_status);
             structural(schema, "at the root");
             everywhere(schema, &topology);

@@ -53,9 +53,9 @@ fn count_changes(driver: &mut Value, old: Option<&Value>) {
 
 fn validate_driver(driver: &Check, old: Option<&Value>) {
     let spec = driver.at("spec");
-    spec.at("fsGroupPolicy").one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+    spec.at("fsGroupPolicy").if_set().one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
     let modes = spec.at("volumeLifecycleModes");
-    items(modes.value).iter().for_each(|mode| modes.showing(mode).one_of(&["Persistent", "Ephemeral"]));
+    items(modes.value).iter().for_each(|mode| modes.showing(mode).required().one_of(&["Persistent", "Ephemeral"]));
     spec.at("tokenRequests").unique_by("audience");
     spec.at("tokenRequests").items().for_each(|request| request.at("expirationSeconds").between(600, 1 << 32));
     ["attachRequired", "volumeLifecycleModes"].iter().for_each(|it| unchanged(&spec, old.map(|old| &old["spec"]), it));

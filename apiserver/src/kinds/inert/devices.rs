@@ -4,6 +4,7 @@ use serde_json::Value;
 use skiff_model::names;
 
 use super::{driver_name, kind, unchanged};
+use crate::cel::{Expression, Type};
 use crate::kinds::json::{fill, items_mut};
 use crate::kinds::{Check, Column, Kind, Selectable, Subresource, items};
 use crate::validation::{self, broken, node_selector};
@@ -107,6 +108,7 @@ fn validate_wishes(devices: &Check) {
 fn validate_choice(choice: &Check) {
     for selector in choice.at("selectors").items().filter(|selector| selector.at("cel").required().is_set()) {
         selector.at("cel").at("expression").required().at_most_bytes(10 << 10);
+        selector.at("cel").at("expression").follows(device_test);
     }
     for config in choice.at("config").items().filter(|config| config.at("opaque").required().is_set()) {
         let opaque = config.at("opaque");
@@ -130,13 +132,26 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
     spec.at("devices").unique_by("name");
     for device in spec.at("devices").items() {
         device.at("name").required().follows(names::dns_label);
-        device.at("attributes").entries().for_each(|(_, attribute)| attribute.exactly_one("value", |_| true));
+        for (_, attribute) in device.at("attributes").entries() {
+            attribute.exactly_one("value", |_| true);
+            ["string", "version"].iter().for_each(|field| attribute.at(field).at_most_bytes(64));
+            if attribute.at("version").is_set() && attribute.at("version").text().parse::<semver::Version>().is_err() {
+                attribute.at("version").invalid("must be a string compatible with semver.org spec 2.0.0");
+            }
+        }
         for named in [device.at("attributes"), device.at("capacity")] {
             named.entries().for_each(|(name, entry)| entry.key_follows(name, attribute_name));
         }
     }
     ["driver", "nodeName"].iter().for_each(|field| unchanged(&spec, old, field));
     unchanged(&pool, old.map(|old| &old["pool"]), "name");
+}
+
+fn device_test(source: &str) -> Vec<String> {
+    match Expression::compile(source, &["device"]) {
+        Ok(test) => broken([(test.result.may_be(&Type::Bool), "must evaluate to bool")]),
+        Err(why) => vec![format!("compilation failed: {why}")],
+    }
 }
 
 fn attribute_name(name: &str) -> Vec<String> {

@@ -1,13 +1,15 @@
 //! PersistentVolumeClaim: a request for storage that outlives pods.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
+use skiff_model::Quantity;
 use skiff_model::storage::{CLAIM_PROTECTION, CLASS_ANNOTATION, StorageClass};
 
 use super::{block_mode_warning, class_columns, mode_column, modes_cell, protect, status_column, unsupported};
 use crate::kinds::Context;
 use crate::kinds::json::{fill, remove};
-use crate::kinds::{Check, Column, Deletion, Kind, Rules, Subresource};
-use crate::validation::claim_spec;
+use crate::kinds::{Check, Column, Deletion, Kind, Rules, Subresource, Verdict};
+use crate::validation::{amount, claim_spec};
 
 pub fn kind() -> Kind {
     let [class, attributes] = class_columns();
@@ -32,6 +34,8 @@ pub fn kind() -> Kind {
             prepare,
             admit: take_default_class,
             validate,
+            permit,
+            validate_status: |claim, _| claim.at("status").at("capacity").entries().for_each(|(_, it)| amount("", &it)),
             warnings,
             deletion: Deletion { shows_object: true, ..Deletion::AT_ONCE },
             ..Rules::PLAIN
@@ -79,13 +83,12 @@ fn validate(claim: &Check, old: Option<&Value>) {
         remove(&mut after, open);
     }
     if old["status"]["phase"] == "Bound" {
-        let [asked_before, asked_now] = [&mut before, &mut after].map(|spec| {
+        for spec in [&mut before, &mut after] {
             remove(spec, "volumeAttributesClassName");
-            remove(&mut spec["resources"]["requests"], "storage")
-        });
-        if asked_before != asked_now {
-            let why = "only a volume whose provisioner supports resize can be resized, and skiff has none that does";
-            spec.at("resources").at("requests").at("storage").forbidden(why);
+            remove(&mut spec["resources"]["requests"], "storage");
+        }
+        if asked(claim.value) < asked(old) {
+            spec.at("resources").at("requests").at("storage").forbidden("field can not be less than status.capacity");
         }
     }
     if before != after {
@@ -93,6 +96,15 @@ fn validate(claim: &Check, old: Option<&Value>) {
             "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims",
         );
     }
+}
+
+fn permit(_: &Context, claim: &Value, old: Option<&Value>) -> Verdict {
+    let why = "only a volume whose provisioner supports resize can be resized, and skiff has none that does";
+    if old.is_some_and(|old| asked(claim) > asked(old)) { Err(why.into()) } else { Ok(()) }
+}
+
+fn asked(claim: &Value) -> Quantity {
+    Quantity::deserialize(&claim["spec"]["resources"]["requests"]["storage"]).unwrap_or_default()
 }
 
 fn warnings(claim: &Value) -> Vec<String> {

@@ -84,8 +84,7 @@ fn validate(volume: &Check, old: Option<&Value>) {
         _ => capacity.invalid("must give storage, and nothing else"),
     }
     spec.at("storageClassName").follows(names::dns_subdomain);
-
-    spec.at("volumeAttributesClassName").follows(names::dns_subdomain);
+    spec.at("volumeAttributesClassName").if_set().follows(names::dns_subdomain);
     spec.exactly_one("volume type", |field| !TERMS.contains(&field));
     for source in WORKING_SOURCES.map(|source| spec.at(source)).iter().filter(|source| source.is_set()) {
         source.at("path").required().follows(node_path);

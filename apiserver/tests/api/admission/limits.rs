@@ -83,3 +83,14 @@ async fn a_scoped_quota_leaves_other_pods_alone() {
     let api = under("resourcequotas", json!({"hard": {"pods": "0"}, "scopes": ["BestEffort"]})).await;
     assert_eq!([api.post(PODS, pod("a")).await.code, api.post(PODS, cpu("b", "1")).await.code], [403, 201]);
 }
+
+#[tokio::test]
+async fn a_quota_bounds_an_extended_resource() {
+    let api = under("resourcequotas", json!({"hard": {"requests.example.com/gpu": "3"}})).await;
+    let two = |name| asking(name, json!({"limits": {"example.com/gpu": "2"}}));
+    api.create(PODS, two("a")).await;
+    api.create(PODS, pod("b")).await;
+    let why = "pods \"c\" is forbidden: exceeded quota: a, requested: requests.example.com/gpu=2, \
+        used: requests.example.com/gpu=2, limited: requests.example.com/gpu=3";
+    assert_eq!(refusal(&api.post(PODS, two("c")).await), (403, why));
+}

@@ -59,7 +59,8 @@ async fn a_binding_may_only_warn() {
 
 #[tokio::test]
 async fn an_error_refuses_unless_the_policy_ignores_it_or_does_not_apply() {
-    let unmet = json!([{"name": "a", "expression": "object.nothing"}, {"name": "b", "expression": "request.dryRun"}]);
+    let unmet =
+        json!([{"name": "a", "expression": "object.nothing == 1"}, {"name": "b", "expression": "request.dryRun"}]);
     for (more, code) in
         [(json!({}), 422), (json!({"failurePolicy": "Ignore"}), 201), (json!({"matchConditions": unmet}), 201)]
     {
@@ -107,4 +108,10 @@ async fn an_expression_that_does_not_compile_is_refused_with_its_path() {
     let fields =
         ["spec.variables[0].expression", "spec.validations[0].expression", "spec.validations[0].messageExpression"];
     assert_eq!(post_policy(&Api::start().await, policy).await.invalid_fields(), fields);
+}
+
+#[tokio::test]
+async fn a_bare_field_is_no_test() {
+    let policy = json!({"validations": [{"expression": "object.spec.paused"}, {"expression": "!object.spec.paused"}]});
+    assert_eq!(post_policy(&Api::start().await, policy).await.invalid_fields(), ["spec.validations[0].expression"]);
 }
