@@ -105,6 +105,7 @@ impl<'a> Case<'a> {
             let parent = pointer.rsplit_once('/').map_or("", |(parent, _)| parent);
             let is_empty = |place| self.object.pointer(place).is_some_and(|it| *it == json!([]) || *it == json!({}));
             fields.extend((is_empty(pointer) || is_empty(parent)).then(|| "(emptied)".to_owned()));
+            fields.extend((*value == Some(json!(""))).then(|| "(blank)".to_owned()));
             fields.extend(passed.iter().cloned());
             text += &value
                 .as_ref()

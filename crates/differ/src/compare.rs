@@ -85,7 +85,7 @@ fn keep_comparable(body: &mut Value, case: &Case) {
     let uid = body["metadata"]["uid"].clone();
     if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, _| {
-            name != "resourceVersion" && (name != "name" || case.object["metadata"].get("name").is_some())
+            name != "resourceVersion" && (name != "name" || !text(&case.object["metadata"]["name"]).is_empty())
         });
         if let Value::Object(notes) = metadata.entry("annotations").or_insert(json!({})) {
             notes.retain(|key, _| {

@@ -6,6 +6,7 @@
 mod case;
 mod cluster;
 mod compare;
+mod discovery;
 mod mutation;
 mod report;
 mod sample;
@@ -15,10 +16,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use futures::{StreamExt, TryStreamExt, stream, try_join};
+use futures::{StreamExt, join, stream, try_join};
+use serde_json::json;
 
 use crate::case::Case;
-use crate::cluster::Cluster;
+use crate::cluster::{Answer, Cluster};
 use crate::report::Report;
 use crate::sample::Sample;
 
@@ -49,6 +51,7 @@ async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let (ours, theirs) = try_join!(Cluster::connect(&options.skiff), Cluster::connect(&options.other))?;
     let (mut report, mut samples) = (Report::default(), Vec::new());
+    discovery::compare(&ours, &theirs, &mut report).await?;
     for object in sample::all("setting")? {
         let needed = Sample::locate(object, &theirs).await?;
         try_join!(ours.store(&needed), theirs.store(&needed))?;
@@ -68,11 +71,14 @@ async fn main() -> Result<ExitCode> {
     let unchanged = samples.iter().flat_map(Case::unchanged);
     let changed = (0..options.cases).map(|number| Case::random(&samples, (options.seed << 32) + number));
     let ask = async |case: Case<'_>| {
-        let (ours, theirs) = try_join!(case.send(&ours), case.send(&theirs))?;
-        anyhow::Ok((case.describe(), compare::differences(&case, ours, theirs)))
+        let (ours, theirs) = join!(case.send(&ours), case.send(&theirs));
+        // A server that breaks off its answer gets a code that no server gives.
+        let [ours, theirs] = [ours, theirs]
+            .map(|it| it.unwrap_or_else(|why| Answer { code: 599, body: json!({"message": format!("{why:#}")}) }));
+        (case.describe(), compare::differences(&case, ours, theirs))
     };
     let mut outcomes = stream::iter(unchanged.chain(changed)).map(ask).buffered(AT_ONCE);
-    while let Some((description, differences)) = outcomes.try_next().await? {
+    while let Some((description, differences)) = outcomes.next().await {
         report.add(description, differences);
     }
     print!("{}", report.text(options.all));

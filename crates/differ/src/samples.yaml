@@ -63,6 +63,7 @@ samples:
 - {apiVersion: v1, kind: Secret, metadata: *meta, data: {a: YQ==}}
 - {apiVersion: v1, kind: Pod, metadata: {name: sample, labels: {pod: sample}}, spec: *podSpec}
 - {apiVersion: v1, kind: Pod, metadata: {name: sample-2}, spec: *podSpec}
+- {apiVersion: v1, kind: Binding, metadata: {name: sample}, target: {kind: Node, name: sample}}
 - {apiVersion: v1, kind: PodTemplate, metadata: *meta, template: {spec: *podSpec}}
 - {apiVersion: v1, kind: ReplicationController, metadata: *meta, spec: {replicas: 0, selector: *labels, template: *template}}
 - apiVersion: v1
@@ -78,7 +79,14 @@ samples:
   kind: PersistentVolume
   metadata: *meta
   spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, local: {path: /data}, nodeAffinity: {required: *nodeSelector}}
-- {apiVersion: v1, kind: LimitRange, metadata: *meta, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Ti}}, {type: Container}]}}
+- apiVersion: v1
+  kind: LimitRange
+  metadata: *meta
+  spec:
+    limits:
+    - {type: PersistentVolumeClaim, max: {storage: 1Ti}}
+    - {type: Container}
+    - {type: a.example/b, min: {cpu: 500m}, defaultRequest: {cpu: "1"}, default: {cpu: "2"}, max: {cpu: "3"}, maxLimitRequestRatio: {cpu: "2"}}
 - {apiVersion: v1, kind: ResourceQuota, metadata: *meta, spec: {hard: {pods: "9"}, scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [none]}]}}}
 - {apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: sample}, revision: 1, data: {a: b}}
 - {apiVersion: apps/v1, kind: DaemonSet, metadata: *meta, spec: {selector: *selector, template: {metadata: {labels: *labels}, spec: {nodeSelector: {a: b}, containers: [{name: main, image: "web:1"}]}}}}
@@ -89,6 +97,7 @@ samples:
   metadata: *meta
   spec: {replicas: 0, serviceName: sample, selector: *selector, template: *template, volumeClaimTemplates: [{metadata: {name: data}, spec: *claim}]}
 - {apiVersion: batch/v1, kind: Job, metadata: *meta, spec: *job}
+- {apiVersion: batch/v1, kind: Job, metadata: {name: sample-2}, spec: {suspend: true, completionMode: Indexed, completions: 2, template: {metadata: {labels: {job: sample}}, spec: {restartPolicy: Never, containers: [{name: main, image: "web:1"}]}}}}
 - {apiVersion: batch/v1, kind: CronJob, metadata: *meta, spec: {suspend: true, schedule: "0 0 * * *", jobTemplate: {spec: *job}}}
 - {apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: sample-1}, spec: {maxReplicas: 3, targetCPUUtilizationPercentage: 50, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: none}}}
 - apiVersion: autoscaling/v2
@@ -133,6 +142,8 @@ samples:
 - {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: *meta, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sample}, subjects: *subjects}
 - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: *meta, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sample}, subjects: *subjects}
 - {apiVersion: authentication.k8s.io/v1, kind: TokenReview, spec: {token: a}}
+- {apiVersion: authentication.k8s.io/v1, kind: SelfSubjectReview}
+- {apiVersion: authorization.k8s.io/v1, kind: SelfSubjectRulesReview, spec: {namespace: differ}}
 - {apiVersion: authorization.k8s.io/v1, kind: SubjectAccessReview, spec: {user: stranger, resourceAttributes: *asked}}
 - {apiVersion: authorization.k8s.io/v1, kind: LocalSubjectAccessReview, spec: {user: stranger, resourceAttributes: *asked}}
 - {apiVersion: authorization.k8s.io/v1, kind: SelfSubjectAccessReview, spec: {resourceAttributes: *asked}}
@@ -165,8 +176,16 @@ samples:
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata: *meta
-  spec: {matchConstraints: {resourceRules: [*rule]}, variables: [{name: a, expression: "1"}], validations: [{expression: "true", message: a}]}
-- {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: *meta, spec: {policyName: sample, validationActions: [Warn]}}
+  spec:
+    paramKind: {apiVersion: v1, kind: ConfigMap}
+    matchConstraints: {resourceRules: [*rule]}
+    variables: [{name: a, expression: "1"}]
+    validations: [{expression: "true", message: a}]
+    auditAnnotations: [{key: a, valueExpression: "'a'"}]
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: *meta
+  spec: {policyName: sample, validationActions: [Warn], paramRef: {name: sample, parameterNotFoundAction: Allow}, matchResources: {resourceRules: [*rule]}}
 - {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.sample.example}, spec: {group: sample.example, version: v1, groupPriorityMinimum: 1, versionPriority: 1}}
 - apiVersion: apiextensions.k8s.io/v1
   kind: CustomResourceDefinition
@@ -203,6 +222,21 @@ samples:
                   x-kubernetes-list-map-keys: [name]
                   items: {type: object, required: [name], properties: {name: {type: string}, number: {type: integer}}}
             status: {type: object, properties: {size: {type: integer}}}
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
+  metadata: {name: sample-2s.differ.example}
+  spec:
+    group: differ.example
+    scope: Cluster
+    names: {kind: Unused, plural: sample-2s, shortNames: [sample2], categories: [samples]}
+    conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: differ, name: sample}}}}
+    versions:
+    - name: v1
+      served: true
+      storage: true
+      selectableFields: [{jsonPath: .tier}]
+      schema: {openAPIV3Schema: {type: object, properties: {tier: {type: string}}}}
+    - {name: v2, served: false, storage: false, deprecated: true, schema: {openAPIV3Schema: {type: object}}}
 - apiVersion: differ.example/v1
   kind: Pool
   metadata: *meta
