@@ -18,6 +18,7 @@ use crate::ApiServer;
 use crate::access::audit;
 use crate::aggregation::FrontProxy;
 use crate::dial::Dialer;
+use crate::request::read_leftovers;
 use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
 
 /// Serve the Kubernetes API
@@ -98,7 +99,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
         front_proxy,
     };
     let server = ApiServer::start(store.clone(), Clock::System, Random::from_os(), setup).await?;
-    let service = server.service();
+    let service = server.service().layer(axum::middleware::map_request(read_leftovers));
     for listener in listeners {
         tracing::info!(address = %listener.local_addr()?, revision = %store.revision(), "serving");
         listener.set_nonblocking(true)?;

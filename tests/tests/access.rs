@@ -96,3 +96,18 @@ fn policies_and_pod_security_leave_notes_in_the_audit_log() {
     let violations = note("pod-security.kubernetes.io/audit-violations");
     assert!(violations.starts_with(r#"would violate PodSecurity "baseline:latest": privileged"#), "{violations}");
 }
+
+#[test]
+fn a_refusal_that_comes_before_the_body_leaves_the_connection_usable() {
+    let host = Host::with_control_plane();
+    let server = host.run("kubectl config view -o jsonpath='{..server}'");
+    // The body is sent only after the answer has come.
+    host.write(
+        "talk",
+        r"exec 3<>answers; printf 'POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n'; read -r _ <&3
+        printf '{}GET /api HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n'",
+    );
+    let connect = format!("openssl s_client -quiet -connect {}", server.trim_start_matches("https://"));
+    let script = format!("mkfifo answers; sh talk | {connect} 2>/dev/null | tee -p answers | grep -c 'HTTP/1.1 401'");
+    assert_eq!(host.run(&script), "2");
+}
