@@ -137,3 +137,19 @@ async fn an_empty_key_is_refused() {
         assert_eq!(refusal.invalid_fields(), [format!("{field}[]")]);
     }
 }
+
+#[tokio::test]
+async fn yaml_may_use_an_anchor_often_but_may_not_multiply_by_them() {
+    let api = Api::start().await;
+    let send = async |rest: String| {
+        let text = format!("metadata: {{name: &n0 a}}\n{rest}");
+        api.send("POST", MAPS, &[("content-type", "application/yaml")], text).await
+    };
+    let doubling = (0..16).map(|n| format!("n{n}: &n{} [*n{n}, *n{n}]\n", n + 1)).collect();
+    for (rest, cause) in [(doubling, "alias"), (format!("data: {}", "[".repeat(10_000)), "recursion limit")] {
+        let reply = send(rest).await;
+        assert!(reply.code == 400 && reply.json["message"].as_str().unwrap().contains(cause), "{}", reply.json);
+    }
+    let often: String = (0..500).map(|n| format!("  key{n}: *n0\n")).collect();
+    assert_eq!(send(format!("data:\n{often}")).await.json["data"]["key499"], "a");
+}

@@ -42,7 +42,20 @@ pub fn from_yaml(bytes: &[u8]) -> Result<Document, SyntaxError> {
 
 /// Every document in a YAML stream, by the same rules.
 pub fn all_from_yaml(bytes: &[u8]) -> Result<Vec<Value>, SyntaxError> {
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    // Only aliases can make more of a text than its size, so only what they add is limited.
+    let alias_limits = serde_saphyr::alias_limits! { max_total_replayed_events: 20_000 + bytes.len() / 8 };
+    let budget = serde_saphyr::budget! {
+        max_documents: usize::MAX,
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        alias_limits: alias_limits,
+        budget: budget,
+    };
     serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(|error| SyntaxError::Yaml(error.into()))
 }
 
