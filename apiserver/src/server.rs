@@ -116,10 +116,9 @@ impl ApiServer {
     /// Answers requests that have an [`Identity`] among their extensions or a token, and refuses all others.
     pub fn service(&self) -> Router {
         let ok = get(async || "ok");
-        Router::new()
-            .route("/healthz", ok.clone())
-            .route("/livez", ok.clone())
-            .route("/readyz", ok)
+        let checks = discovery::HEALTH_PATHS.into_iter().fold(Router::new(), |all, path| all.route(path, ok.clone()));
+        checks
+            .route("/", get(discovery::root))
             .route("/metrics", get(metrics::own))
             .route("/metrics/{component}", get(metrics::of_component))
             .route("/version", get(discovery::version))

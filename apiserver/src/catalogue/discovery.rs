@@ -1,17 +1,36 @@
 //! Discovery: which groups, versions and resources there are, one at a time or aggregated.
 
+use std::collections::BTreeSet;
+
+use axum::extract::State;
 use axum::response::Response;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use skiff_model::KUBERNETES_VERSION;
 
 use super::{accepted, typed};
+use crate::ApiServer;
 use crate::kinds::{Kind, Kinds};
 use crate::output::JSON;
 use crate::request::Route;
 use crate::status::{Result, Status};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+pub const HEALTH_PATHS: [&str; 6] = ["/healthz", "/healthz/ping", "/livez", "/livez/ping", "/readyz", "/readyz/ping"];
+
+/// Where someone who explores by hand may go next.
+pub async fn root(State(server): State<ApiServer>) -> Response {
+    let kinds = server.kinds.snapshot();
+    let fixed = ["/apis", "/openapi/v2", "/openapi/v3", "/version"];
+    let mut paths = BTreeSet::from_iter(fixed.into_iter().chain(HEALTH_PATHS).map(String::from));
+    for group in kinds.groups() {
+        let start = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+        paths.extend(kinds.versions(group).into_iter().map(|version| format!("{start}/{version}")));
+        paths.insert(start);
+    }
+    typed(JSON, format!("{:#}\n", json!({"paths": paths})))
+}
 
 pub async fn version() -> Response {
     let architecture = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");

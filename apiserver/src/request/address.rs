@@ -19,6 +19,8 @@ pub struct Address<'a> {
     pub subresource: &'a str,
     /// Whether the path goes on, as a proxy's may.
     pub has_tail: bool,
+    /// Whether it asks for a watch in the old way, as `/api/v1/watch/pods` does.
+    pub is_watch: bool,
 }
 
 impl<'a> Address<'a> {
@@ -31,24 +33,30 @@ impl<'a> Address<'a> {
             ["apis", group, ref rest @ ..] => (group, rest),
             _ => return None,
         };
-        let (version, namespace, rest) = match *rest {
-            [] => ("", "", rest),
+        let (version, is_watch, rest) = match *rest {
+            [] => ("", false, rest),
+            [version, "watch", _, ..] => (version, true, &rest[2..]),
+            [version, ref rest @ ..] => (version, false, rest),
+        };
+        let (namespace, rest) = match *rest {
             // These two are parts of a namespace, and not kinds in it.
-            [version, "namespaces", _, "status" | "finalize", ..] if group.is_empty() => (version, "", &rest[1..]),
-            [version, "namespaces", namespace, _, ..] => (version, namespace, &rest[3..]),
-            [version, ref rest @ ..] => (version, "", rest),
+            ["namespaces", _, "status" | "finalize", ..] if group.is_empty() => ("", rest),
+            ["namespaces", namespace, _, ..] => (namespace, &rest[2..]),
+            _ => ("", rest),
         };
         let part = |index| rest.get(index).copied().unwrap_or_default();
         let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();
         let (namespace, name, has_tail) = (decode(namespace), decode(part(1)), rest.len() > 3);
-        Some(Self { group, version, namespace, plural: part(0), name, subresource: part(2), has_tail })
+        Some(Self { group, version, namespace, plural: part(0), name, subresource: part(2), has_tail, is_watch })
     }
 
     /// Empty for a method that the API does not have.
     pub fn verb(&self, method: &Method, query: &Query) -> &'static str {
         let is_read = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
+        let wants_watch = self.is_watch || query.flag("watch") == Some(true);
         match (method, self.name.is_empty()) {
-            _ if is_read && self.subresource.is_empty() && query.flag("watch") == Some(true) => "watch",
+            _ if is_read && self.subresource.is_empty() && wants_watch => "watch",
+            _ if self.is_watch => "",
             (_, true) if is_read => "list",
             (_, false) if is_read => "get",
             (&Method::POST, _) => "create",

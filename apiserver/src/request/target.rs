@@ -47,7 +47,8 @@ impl<'a> Route<'a> {
         let subresource = kind.subresources.iter().copied().find(|known| known.name() == address.subresource);
         let is_in_scope = namespace.is_some() == kind.namespaced || (namespace.is_none() && name.is_none());
         let ends_well = subresource.is_some() != address.subresource.is_empty()
-            && (!address.has_tail || subresource == Some(Subresource::Proxy));
+            && (!address.has_tail || subresource == Some(Subresource::Proxy))
+            && !(address.is_watch && subresource.is_some());
         let target = Target { kind: kind.clone(), namespace, name, subresource };
         if is_in_scope && ends_well { Ok(Route::Objects(target)) } else { Err(Status::no_such_path()) }
     }

@@ -31,3 +31,15 @@ async fn every_served_kind_has_a_description_and_lists_have_their_merge_keys() {
         "name"
     );
 }
+
+#[tokio::test]
+async fn the_root_lists_paths_that_all_answer() {
+    let api = Api::start().await;
+    let paths: Vec<String> = serde_json::from_value(api.get("/").await.json["paths"].take()).unwrap();
+    for known in ["/api/v1", "/apis/apps", "/apis/apps/v1", "/livez/ping"] {
+        assert!(paths.contains(&known.into()), "{known}");
+    }
+    for path in paths.iter().filter(|path| *path != "/openapi/v2") {
+        assert_eq!(api.open("GET", path, &[], Default::default()).await.status(), 200, "{path}");
+    }
+}

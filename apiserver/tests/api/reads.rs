@@ -94,3 +94,19 @@ async fn a_watch_from_forgotten_history_gets_a_410() {
     let event = api.watch(&format!("{MAPS}?watch=1&resourceVersion={}", version(&first))).await.next().await.unwrap();
     assert_eq!(json!([event["type"], event["object"]["code"]]), json!(["ERROR", 410]));
 }
+
+#[tokio::test]
+async fn the_old_paths_of_watches_watch_and_do_nothing_else() {
+    let api = Api::start().await;
+    api.create(MAPS, named("a")).await;
+    api.create(MAPS, named("b")).await;
+    let old = MAPS.replace("/v1/", "/v1/watch/");
+    for (path, first) in [(&*old, "a"), (&format!("{old}/b"), "b"), ("/api/v1/watch/namespaces/default", "default")] {
+        let event = api.watch(path).await.next().await.unwrap();
+        assert_eq!([&event["type"], &event["object"]["metadata"]["name"]], ["ADDED", first]);
+    }
+    assert_eq!(api.delete(&format!("{old}/a")).await.code, 405);
+    assert_eq!(api.get("/api/v1/watch/namespaces/default/status").await.code, 404);
+    let refusal = api.as_user("bob", &[]).get(&old).await.json["message"].to_string();
+    assert!(refusal.contains(r#"cannot watch resource \"configmaps"#), "{refusal}");
+}
