@@ -8,5 +8,6 @@
 
 mod host;
 pub mod images;
+mod servers;
 
 pub use host::{Background, Host};

@@ -1,7 +1,5 @@
 //! Webhooks that are real servers, and the statuses of policies and quotas.
 
-use std::path::Path;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use skiff_pki::Authority;
@@ -13,19 +11,8 @@ const STAMP: &str = "kubectl create configmap stamped --dry-run=server -o 'jsonp
 #[test]
 fn a_webhook_in_a_pod_is_called_through_its_service_and_fails_closed_once_it_is_gone() {
     let host = Host::with_nodes(1);
-    let authority = issue(&host, "pki", "hook.default.svc");
-    let folder = host.run("realpath pki");
-    let mut lent = vec![(WEBHOOK, "/webhook"), (&*folder, "/pki")];
-    lent.extend(["/lib", "/lib64"].into_iter().filter(|folder| Path::new(folder).exists()).map(|it| (it, it)));
-    let name = |place: &str| place.replace('/', "");
-    let volumes = lent.iter().map(|(path, place)| json!({"name": name(place), "hostPath": {"path": path}}));
-    let mounts = lent.iter().map(|(_, place)| json!({"name": name(place), "mountPath": place, "readOnly": true}));
-    let main = json!({"name": "main", "image": "skiff.local/hello:1", "command": ["/webhook", "/pki"],
-        "volumeMounts": mounts.collect::<Value>()});
-    let spec = json!({"containers": [main], "volumes": volumes.collect::<Value>()});
-    let metadata = json!({"name": "hook", "labels": {"app": "hook"}});
-    host.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string());
-    host.run("kubectl expose pod hook --port 443 --target-port 8443");
+    let authority = host.issue("pki", "hook.default.svc");
+    host.serve_in_pod("hook", WEBHOOK, "pki");
 
     register(&host, json!({"service": {"namespace": "default", "name": "hook"}}), &authority);
     host.until(STAMP, "hook");
@@ -36,7 +23,7 @@ fn a_webhook_in_a_pod_is_called_through_its_service_and_fails_closed_once_it_is_
 #[test]
 fn a_webhook_on_the_host_is_called_only_with_the_right_name_and_authority() {
     let host = Host::with_control_plane();
-    let (authority, stranger) = (issue(&host, "pki", "localhost"), issue(&host, "other", "localhost"));
+    let (authority, stranger) = (host.issue("pki", "localhost"), host.issue("other", "localhost"));
     let _server = host.background(&format!("{WEBHOOK} {}", host.path("pki").display()));
 
     register(&host, json!({"url": "https://localhost:8443/stamp"}), &authority);
@@ -65,15 +52,6 @@ fn the_policy_in_the_docs_is_in_force_at_once_and_its_status_says_so() {
     host.apply(example.unwrap());
     host.fails("kubectl create deployment web --image web:1 --replicas 6", "at most 5 replicas");
     host.until("kubectl get validatingadmissionpolicy few-replicas -o 'jsonpath={.status.observedGeneration}'", "1");
-}
-
-/// A new authority in `folder`, and a certificate from it for `name`.
-fn issue(host: &Host, folder: &str, name: &str) -> Authority {
-    let folder = host.path(folder);
-    std::fs::create_dir(&folder).unwrap();
-    let authority = Authority::open(&folder).unwrap();
-    authority.issue_server("hook", [name]).unwrap().save(&folder, "hook").unwrap();
-    authority
 }
 
 fn register(host: &Host, mut client_config: Value, authority: &Authority) {

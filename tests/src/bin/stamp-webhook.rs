@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = PathBuf::from(std::env::args().nth(1).ok_or("usage: stamp-webhook FOLDER")?);
-    let tls = skiff_pki::server_config(&folder.join("ca.crt"), &folder.join("hook.crt"), &folder.join("hook.key"))?;
+    let tls = skiff_pki::server_config(&folder.join("ca.crt"), &folder.join("server.crt"), &folder.join("server.key"))?;
     match skiff_pki::serve(TcpListener::bind("0.0.0.0:8443").await?, tls, Router::new().fallback(stamp)).await {}
 }
 
