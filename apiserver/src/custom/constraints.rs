@@ -138,7 +138,7 @@ impl Constraints {
 
     fn string(&self, new: &Check, text: &str) {
         let length = text.chars().count() as i64;
-        let regex = |source| self.regex.get_or_init(|| pattern::shared(source).ok());
+        let regex = |source| self.regex.get_or_init(|| pattern::of_schema(source).ok());
         if let Some(most) = self.max_length.filter(|&most| length > most) {
             new.too_long(most as usize);
         } else if length < self.min_length {

@@ -7,8 +7,18 @@ use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
 const MOST_KEPT: usize = 256;
+/// Room for `\p{L}{1000}`, the highest count that RE2 takes. Each repetition is compiled to a copy of the class.
+const LARGEST_IN_SCHEMA: usize = 64 << 20;
 
 static KEPT: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
+
+/// A schema's author may spend more memory than whoever can hand a pattern to a rule. Such a one is not kept here.
+pub fn of_schema(source: &str) -> Result<Arc<Regex>, regex::Error> {
+    match shared(source) {
+        Err(regex::Error::CompiledTooBig(_)) => builder(source).size_limit(LARGEST_IN_SCHEMA).build().map(Arc::new),
+        outcome => outcome,
+    }
+}
 
 /// Compiles a pattern, unless that has been done lately. A large schema repeats a few, hundreds of times.
 pub fn shared(source: &str) -> Result<Arc<Regex>, regex::Error> {
@@ -29,7 +39,13 @@ pub fn kept(source: &str) -> Option<Arc<Regex>> {
 }
 
 pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(&respell(source)).octal(true).build()
+    builder(source).build()
+}
+
+fn builder(source: &str) -> RegexBuilder {
+    let mut builder = RegexBuilder::new(&respell(source));
+    builder.octal(true);
+    builder
 }
 
 fn respell(source: &str) -> String {
@@ -98,6 +114,12 @@ fn ascii_class(token: &str) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_schema_may_repeat_the_letters_of_all_scripts_hundreds_of_times() {
+        let tag = super::of_schema(r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$").unwrap();
+        assert!(tag.is_match(&"é".repeat(256)) && !tag.is_match(&"é".repeat(257)));
+    }
+
     #[test]
     fn patterns_mean_what_they_mean_in_re2() {
         for (pattern, matching, other) in [

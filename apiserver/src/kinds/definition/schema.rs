@@ -227,7 +227,7 @@ fn is_declared(inner: &Check, outer: &Check) {
 }
 
 fn compiles(source: &Check) {
-    if let Some(Err(error)) = source.value.as_str().map(pattern::shared) {
+    if let Some(Err(error)) = source.value.as_str().map(pattern::of_schema) {
         source.invalid(format!("must be a valid regular expression, but isn't: {error}"));
     }
 }
