@@ -235,6 +235,8 @@ fn result(call: &mut CallExpr, operands: &[Type]) -> Result<Type, String> {
             Some(Optional(found.into()))
         }
         ("value" | "orValue", [Optional(inner), ..]) => Some((**inner).clone()),
+        // It came to the extension for strings after the version that Kubernetes has.
+        (name @ "reverse", _) => return Err(undeclared(name)),
         // Only a macro can write such a name.
         (name, _) if name.contains('@') => Some(Any),
         (name, _) => {

@@ -16,7 +16,6 @@ use skiff_model::{Quantity, names};
 use super::meter;
 use crate::validation::{broken, formats, pattern};
 
-const LONGEST_RANGE: usize = 100_000;
 const COST_OF_COMPILING: u64 = 2_000;
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| environment().expect("no two overloads overlap").into());
@@ -24,19 +23,8 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| environment().expect("no t
 fn environment() -> Result<Env, DeclarationError> {
     use cel::extensions::*;
     let mut env = Env::stdlib().with_optional_support(true);
-    env.add_library(Lists::default().with_max_range_size(LONGEST_RANGE))?;
-    for add in [
-        strings,
-        sets,
-        math,
-        encoders,
-        bindings,
-        two_var_comprehensions,
-        network,
-        meter::declare,
-        declare,
-        authorizer::declare,
-    ] {
+    // Only those that Kubernetes has, so that a rule which was tried out here is not refused there.
+    for add in [strings, sets, two_var_comprehensions, network, meter::declare, declare, authorizer::declare] {
         add(&mut env)?;
     }
     Ok(env)

@@ -20,7 +20,7 @@ const SEARCH: &str = "@search";
 /// Calls one of [`MULTIPLYING`], whose name comes first.
 const MULTIPLY_COST: &str = "@multiplying";
 /// The functions whose work is the product of two sizes.
-const MULTIPLYING: [&str; 6] = ["replace", "join", "distinct", "sets.contains", "sets.equivalent", "sets.intersects"];
+const MULTIPLYING: [&str; 5] = ["replace", "join", "sets.contains", "sets.equivalent", "sets.intersects"];
 const BYTES_FOR_ONE: u64 = 10;
 /// What any value counts as, in bytes, beside its content.
 const OVERHEAD: u64 = 4;

@@ -22,7 +22,7 @@ fn the_functions_of_kubernetes_are_there() {
         "[object.ports.first(), [].last()].unwrapOpt() == [80]",
         "cidr('10.0.0.0/8').containsIP('10.1.2.3') && semver('v1.2', true).isLessThan(semver('1.10.0'))",
         "format.dns1123Label().validate('No').hasValue() && format.named('uuid').hasValue()",
-        "cel.bind(x, duration('1h'), x > duration('1m')) && '%d'.format([1]) == '1'",
+        "duration('1h') > duration('1m') && '%d'.format([1]) == '1'",
     ] {
         assert_eq!(evaluate(claim), Ok(true.into()), "{claim}");
     }
@@ -34,6 +34,10 @@ fn mistakes_that_need_no_value_are_found_at_once() {
         ("1 +", "Syntax error"),
         ("objet.name", "undeclared reference to 'objet'"),
         ("object.nothing()", "undeclared reference to 'nothing'"),
+        ("object.distinct()", "undeclared reference to 'distinct'"),
+        ("'ab'.reverse()", "undeclared reference to 'reverse'"),
+        ("math.abs(1)", "undeclared reference to 'math'"),
+        ("cel.bind(x, 1, x)", "undeclared reference to 'cel'"),
         ("1 == 'one'", "found no matching overload for '_==_' applied to '(int, string)'"),
     ] {
         let error = Expression::compile(source, &["object"]).err().unwrap();
@@ -43,12 +47,12 @@ fn mistakes_that_need_no_value_are_found_at_once() {
 
 #[test]
 fn whatever_grows_too_fast_is_stopped() {
-    let doubling = format!("{}s{}", "cel.bind(s, s + s, ".repeat(30), ")".repeat(30));
+    let doubling = format!("{}s == ''{}", "[s + s].all(s, ".repeat(30), ")".repeat(30));
     for source in [
-        &format!("cel.bind(s, object.long, {doubling})"),
+        &format!("[object.long].all(s, {doubling})"),
         "object.long.replace('x', object.long) == '' || true",
-        "lists.range(50000).distinct()",
-        "lists.range(1000).map(i, object).size()",
+        "sets.contains(object.long.split(''), object.long.split(''))",
+        "object.long.substring(0, 1000).split('').map(i, object).size()",
     ] {
         assert_eq!(evaluate(source), Err(Failure::TooCostly), "{source}");
     }
