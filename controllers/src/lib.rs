@@ -27,6 +27,7 @@ mod service_account;
 mod signer;
 mod stateful_set;
 mod storage;
+mod token_secret;
 mod workload;
 
 use std::path::PathBuf;
@@ -77,6 +78,7 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     eviction::start(&runtime);
     service_account::start(&runtime);
     root_ca::start(&runtime, root_ca);
+    token_secret::start(&runtime, root_ca);
     role_aggregation::start(&runtime);
     flow_schema::start(&runtime);
     api_service::start(&runtime);

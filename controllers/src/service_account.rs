@@ -46,7 +46,7 @@ impl Loop for DefaultAccounts {
 }
 
 #[derive(Deserialize)]
-struct ServiceAccount {
-    metadata: Meta,
+pub struct ServiceAccount {
+    pub metadata: Meta,
 }
 object!(ServiceAccount, Kind::SERVICE_ACCOUNT);

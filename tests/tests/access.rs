@@ -111,3 +111,26 @@ fn a_refusal_that_comes_before_the_body_leaves_the_connection_usable() {
     let script = format!("mkfifo answers; sh talk | {connect} 2>/dev/null | tee -p answers | grep -c 'HTTP/1.1 401'");
     assert_eq!(host.run(&script), "2");
 }
+
+#[test]
+fn a_secret_gets_a_token_once_its_account_is_there_and_each_ends_with_what_it_is_bound_to() {
+    let host = Host::with_control_plane();
+    let secret = "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
+        metadata: {name: key, annotations: {kubernetes.io/service-account.name: robot}}}";
+    let namespace = "kubectl get secret key -o jsonpath={.data.namespace} | base64 -d";
+    host.apply(&format!("---\n{secret}"));
+    host.run("kubectl create serviceaccount robot");
+    host.until(namespace, "default");
+    host.run(
+        "kubectl config set-credentials robot --token $(kubectl get secret key -o jsonpath={.data.token} | base64 -d)",
+    );
+    let who = "kubectl --user robot auth whoami -o jsonpath={.status.userInfo.username}";
+    assert_eq!(host.run(who), "system:serviceaccount:default:robot");
+    host.run("kubectl delete secret key");
+    host.fails(who, "Unauthorized");
+
+    host.apply(&format!("---\n{secret}"));
+    host.until(namespace, "default");
+    host.run("kubectl delete serviceaccount robot");
+    host.until("kubectl get secrets -o name", "");
+}

@@ -10,7 +10,7 @@ pub fn kind() -> Kind {
     Kind {
         columns: vec![Column::name(), Column::field("Type", "/type", ""), data_column(), Column::age()],
         selectable: Selectable::metadata_and([Selectable::new("type")]),
-        rules: Rules { defaults, validate, warnings, ..Rules::PLAIN },
+        rules: Rules { defaults, validate, ..Rules::PLAIN },
         ..Kind::builtin("", "Secret", "secrets")
     }
 }
@@ -45,9 +45,4 @@ fn validate(secret: &Check, old: Option<&Value>) {
             entry.showing(&"<secret contents redacted>".into()).invalid("must be JSON");
         }
     }
-}
-
-fn warnings(secret: &Value) -> Vec<String> {
-    let wants_token = secret["type"] == "kubernetes.io/service-account-token";
-    Vec::from_iter(wants_token.then(|| "type: not supported by skiff: no token is put in this Secret".into()))
 }
