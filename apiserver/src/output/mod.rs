@@ -76,6 +76,10 @@ impl Format {
         match (self.media, self.view) {
             (Media::Json, View::Whole) => kind.json(object),
             (Media::Json, View::Metadata) => metadata_json(object),
+            (Media::Protobuf, View::Whole) => {
+                protobuf::encode_json(&kind.blank, &kind.json(object), &kind.schema).into()
+            }
+
             _ => self.encode_object(kind, kind.load(object), now),
         }
     }
@@ -117,7 +121,7 @@ impl Format {
             }
             (Media::Protobuf, view) => {
                 let schema = if matches!(view, View::Whole) { schema } else { Struct::metadata_only().into() };
-                protobuf::encode_list(&head, objects.map(|object| kind.load(&object)), &schema).into()
+                protobuf::encode_list(&head, objects.map(|object| kind.json(&object)), &schema).into()
             }
             _ => return self.unstored_list(&kind, metadata, objects.map(|object| kind.load(&object)), now),
         };

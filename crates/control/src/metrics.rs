@@ -32,8 +32,7 @@ static RETRIES: LazyLock<IntCounterVec> =
 pub(crate) static REQUESTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| counter("rest_client_requests_total", "Requests sent to the API server.", &["code", "method"]));
 
-/// Call it once for each name.
-pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     register_int_counter_vec!(name, help, labels).expect(FIXED)
 }
 

@@ -1,22 +1,35 @@
-//! Canonical JSON to protobuf.
+//! Canonical JSON to protobuf. It is written as the JSON is read, so stored bytes need not become values first.
+
+use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::MAGIC;
 use super::wire::Writer;
-use crate::{Shape, Struct, builtin};
+use crate::{Field, Shape, Struct, builtin};
+
+const CANONICAL: &str = "canonical JSON has the shape of its schema";
 
 pub fn encode(object: &Value, schema: &Struct) -> Vec<u8> {
-    envelope(object, |out| fields(out, object, schema))
+    envelope(object, |out| object.deserialize_map(Fields { out, schema }).expect(CANONICAL))
 }
 
-/// Encodes `head`, a list without items, and `items`, so that only one item at a time need be a value.
-pub fn encode_list(head: &Value, items: impl Iterator<Item = Value>, item_schema: &Struct) -> Vec<u8> {
+/// The same from text. `head` has the `apiVersion` and `kind`.
+pub fn encode_json(head: &Value, json: &[u8], schema: &Struct) -> Vec<u8> {
+    envelope(head, |out| transcode(out, json, schema))
+}
+
+/// Encodes `head`, a list without items, and `items`, which are JSON.
+pub fn encode_list(head: &Value, items: impl Iterator<Item: AsRef<[u8]>>, item_schema: &Struct) -> Vec<u8> {
     envelope(head, |out| {
-        out.message(1, |out| fields(out, &head["metadata"], &builtin("io.k8s.apimachinery.pkg.apis.meta.v1.ListMeta")));
-        items.for_each(|item| out.message(2, |out| fields(out, &item, item_schema)));
+        let metadata = builtin("io.k8s.apimachinery.pkg.apis.meta.v1.ListMeta");
+        out.message(1, |out| transcode(out, head["metadata"].to_string().as_bytes(), &metadata));
+        items.for_each(|item| out.message(2, |out| transcode(out, item.as_ref(), item_schema)));
     })
 }
 
@@ -30,67 +43,196 @@ pub fn watch_frame(event_type: &str, object: &[u8]) -> Vec<u8> {
     out.0
 }
 
-fn envelope(object: &Value, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
+fn envelope(head: &Value, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
     let mut out = Writer(MAGIC.to_vec());
     out.message(1, |out| {
-        value(out, 1, &object["apiVersion"], &Shape::String);
-        value(out, 2, &object["kind"], &Shape::String);
+        for (tag, name) in [(1, "apiVersion"), (2, "kind")] {
+            head[name].as_str().inspect(|text| out.bytes(tag, text));
+        }
     });
     out.message(2, write);
     out.0
 }
 
-fn fields(out: &mut Writer, object: &Value, schema: &Struct) {
-    for (name, content) in object.as_object().into_iter().flatten() {
-        // An inline message is written once for each of its fields. Readers merge the occurrences.
-        if let Some(field) = schema.field(name)
-            && let Some((&tag, inline)) = field.facts.tags.split_last()
-        {
-            out.nested(inline, |out| value(out, tag, content, &field.shape));
+fn transcode(out: &mut Writer, json: &[u8], schema: &Struct) {
+    // Checked whole, which is much quicker than the check of each string that bytes would get.
+    let json = str::from_utf8(json).expect(CANONICAL);
+    serde_json::Deserializer::from_str(json).deserialize_map(Fields { out, schema }).expect(CANONICAL);
+}
+
+/// Writes the fields of a message.
+struct Fields<'a> {
+    out: &'a mut Writer,
+    schema: &'a Struct,
+}
+
+impl<'de> Visitor<'de> for Fields<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
+        while let Some(field) = source.next_key_seed(NameIn(self.schema))? {
+            match field.and_then(|field| Some((&field.shape, field.facts.tags.split_last()?))) {
+                // An inline message is written once for each of its fields. Readers merge the occurrences.
+                Some((shape, (&tag, inline))) => {
+                    self.out.nested(inline, |out| source.next_value_seed(Slot { out, tag, shape }))?
+                }
+                None => _ = source.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a key as the field that it names, without copying it.
+struct NameIn<'a>(&'a Struct);
+
+impl<'de, 'a> DeserializeSeed<'de> for NameIn<'a> {
+    type Value = Option<&'a Field>;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
+        source.deserialize_str(self)
+    }
+}
+
+impl<'a> Visitor<'_> for NameIn<'a> {
+    type Value = Option<&'a Field>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a field's name")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
+        Ok(self.0.field(name))
+    }
+}
+
+/// Writes one value under its tag.
+struct Slot<'a> {
+    out: &'a mut Writer,
+    tag: u32,
+    shape: &'a Shape,
+}
+
+impl<'de> DeserializeSeed<'de> for Slot<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
+        let Slot { out, tag, shape } = self;
+        match shape {
+            Shape::Raw | Shape::Any | Shape::FieldsV1 => {
+                let json = Box::<RawValue>::deserialize(source)?;
+                if json.get() != "null" || matches!(shape, Shape::Any) {
+                    out.message(tag, |out| out.bytes(1, json.get()));
+                }
+                Ok(())
+            }
+            Shape::Either(choices) => match Value::deserialize(source)? {
+                Value::Null => Ok(()),
+                content => out.message(tag, |out| either(out, &content, choices)).map_err(D::Error::custom),
+            },
+            _ => source.deserialize_any(Slot { out, tag, shape }),
         }
     }
 }
 
-fn value(out: &mut Writer, tag: u32, content: &Value, shape: &Shape) {
-    match (shape, content) {
-        (_, Value::Null) if !matches!(shape, Shape::Any) => {}
-        (Shape::Raw | Shape::Any | Shape::FieldsV1, _) => out.message(tag, |out| out.bytes(1, content.to_string())),
-        (Shape::Struct(schema), _) => out.message(tag, |out| fields(out, content, schema)),
-        (Shape::Recursive(name), _) => out.message(tag, |out| fields(out, content, &builtin(name))),
-        (Shape::Either(choices), _) => out.message(tag, |out| {
-            for choice in &choices.fields {
-                match choice.shape {
-                    _ if choice.shape.holds(content) => value(out, choice.facts.tags[0], content, &choice.shape),
-                    Shape::Bool => out.number(choice.facts.tags[0], 1),
-                    _ => {}
+fn either(out: &mut Writer, content: &Value, choices: &Struct) -> serde_json::Result<()> {
+    for Field { shape, facts, .. } in &choices.fields {
+        match shape {
+            _ if shape.holds(content) => Slot { out, tag: facts.tags[0], shape }.deserialize(content)?,
+            Shape::Bool => out.number(facts.tags[0], 1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl<'de> Visitor<'de> for Slot<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value of the schema's shape")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<(), E> {
+        self.out.number(self.tag, flag.into());
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<(), E> {
+        self.out.double(self.tag, number);
+        Ok(())
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<(), E> {
+        match i64::try_from(number) {
+            Ok(number) => self.visit_i64(number),
+            Err(_) => self.visit_f64(number as f64),
+        }
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<(), E> {
+        match self.shape {
+            Shape::Double => self.out.double(self.tag, number as f64),
+            Shape::IntOrString => self.out.message(self.tag, |out| {
+                out.number(1, 0);
+                out.number(2, number);
+            }),
+            _ => self.out.number(self.tag, number),
+        }
+        Ok(())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        let Slot { out, tag, shape } = self;
+        match shape {
+            Shape::IntOrString => out.message(tag, |out| {
+                out.number(1, 1);
+                out.bytes(3, text);
+            }),
+            Shape::Quantity => out.message(tag, |out| out.bytes(1, text)),
+            Shape::Time | Shape::MicroTime => out.message(tag, |out| {
+                let time: Timestamp = text.parse().unwrap_or_default();
+                out.number(1, time.as_second());
+                out.number(2, time.subsec_nanosecond().into());
+            }),
+            Shape::Bytes => out.bytes(tag, BASE64_STANDARD.decode(text).unwrap_or_default()),
+            _ => out.bytes(tag, text),
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
+        let Slot { out, tag, shape } = self;
+        let shape = if let Shape::List(item) = shape { item } else { shape };
+        while source.next_element_seed(Slot { out, tag, shape })?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
+        let Slot { out, tag, shape } = self;
+        match shape {
+            Shape::Struct(schema) => out.message(tag, |out| Fields { out, schema }.visit_map(source)),
+            Shape::Recursive(name) => out.message(tag, |out| Fields { out, schema: &builtin(name) }.visit_map(source)),
+            Shape::Map(shape) => {
+                while let Some(key) = source.next_key::<String>()? {
+                    out.message(tag, |out| {
+                        out.bytes(1, key);
+                        // An entry cannot repeat, so a list has a message around it.
+                        let (around, tag) = if let Shape::List(_) = **shape { (&[2][..], 1) } else { (&[][..], 2) };
+                        out.nested(around, |out| source.next_value_seed(Slot { out, tag, shape }))
+                    })?;
                 }
+                Ok(())
             }
-        }),
-        (Shape::Double, _) => out.double(tag, content.as_f64().unwrap_or_default()),
-        (Shape::List(shape), Value::Array(items)) => items.iter().for_each(|item| value(out, tag, item, shape)),
-        (Shape::Map(shape), Value::Object(entries)) => entries.iter().for_each(|(key, entry)| {
-            out.message(tag, |out| {
-                out.bytes(1, key);
-                match **shape {
-                    // An entry cannot repeat, so a list has a message around it.
-                    Shape::List(_) => out.message(2, |out| value(out, 1, entry, shape)),
-                    _ => value(out, 2, entry, shape),
-                }
-            });
-        }),
-        (Shape::IntOrString, _) => out.message(tag, |out| {
-            out.number(1, content.is_string().into());
-            value(out, if content.is_string() { 3 } else { 2 }, content, &Shape::String);
-        }),
-        (Shape::Quantity, _) => out.message(tag, |out| value(out, 1, content, &Shape::String)),
-        (Shape::Time | Shape::MicroTime, Value::String(text)) => out.message(tag, |out| {
-            let time: Timestamp = text.parse().unwrap_or_default();
-            out.number(1, time.as_second());
-            out.number(2, time.subsec_nanosecond().into());
-        }),
-        (Shape::Bytes, Value::String(text)) => out.bytes(tag, BASE64_STANDARD.decode(text).unwrap_or_default()),
-        (_, Value::String(text)) => out.bytes(tag, text),
-        (_, Value::Bool(flag)) => out.number(tag, (*flag).into()),
-        (_, other) => out.number(tag, other.as_i64().unwrap_or_default()),
+            _ => IgnoredAny.visit_map(source).map(drop),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Protobuf's wire format, for messages whose fields are known only at run time.
 
-use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint};
 
 use super::{Malformed, malformed};
 
@@ -71,21 +71,29 @@ impl Writer {
     }
 
     pub fn bytes(&mut self, tag: u32, bytes: impl AsRef<[u8]>) {
-        self.message(tag, |out| out.0.extend_from_slice(bytes.as_ref()));
+        encode_key(tag, WireType::LengthDelimited, &mut self.0);
+        encode_varint(bytes.as_ref().len() as u64, &mut self.0);
+        self.0.extend_from_slice(bytes.as_ref());
     }
 
-    pub fn message(&mut self, tag: u32, write: impl FnOnce(&mut Writer)) {
+    pub fn message<T>(&mut self, tag: u32, write: impl FnOnce(&mut Writer) -> T) -> T {
         encode_key(tag, WireType::LengthDelimited, &mut self.0);
-        let start = self.0.len();
-        write(self);
-        // The length is known only now: append it, and rotate it to the front.
-        let length = self.0.len() - start;
-        encode_varint(length as u64, &mut self.0);
-        self.0[start..].rotate_left(length);
+        // The length is known only afterwards. Most take one byte, and the content makes room for a longer one.
+        let at = self.0.len();
+        self.0.push(0);
+        let outcome = write(self);
+        let (end, length) = (self.0.len(), (self.0.len() - at - 1) as u64);
+        let width = encoded_len_varint(length);
+        if width > 1 {
+            self.0.resize(end + width - 1, 0);
+            self.0.copy_within(at + 1..end, at + width);
+        }
+        encode_varint(length, &mut &mut self.0[at..]);
+        outcome
     }
 
     /// Writes inside one message for each of `tags`.
-    pub fn nested(&mut self, tags: &[u32], write: impl FnOnce(&mut Writer)) {
+    pub fn nested<T>(&mut self, tags: &[u32], write: impl FnOnce(&mut Writer) -> T) -> T {
         match tags.split_first() {
             Some((&outer, inner)) => self.message(outer, |out| out.nested(inner, write)),
             None => write(self),
