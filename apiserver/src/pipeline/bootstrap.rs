@@ -143,7 +143,7 @@ async fn apply(server: &ApiServer, place: Place<'_>, mut object: Value) -> Resul
     let kind = &call.target.kind;
     (object["apiVersion"], object["kind"]) = (kind.api_version.as_str().into(), kind.name.as_str().into());
     object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "skiff".into();
-    call.write(Edit::Apply(object), Vec::new()).await.map(drop)
+    call.write(|_| Ok((Edit::Apply(object.clone()), Vec::new()))).await.map(drop)
 }
 
 fn call<'a>(server: &'a ApiServer, ((group, plural), namespace, name): Place) -> Result<Call<'a>> {

@@ -120,7 +120,7 @@ async fn patch(
     let target = Target { kind: kind.clone(), namespace: None, name: Some(of.name.clone()), subresource };
     patch["metadata"]["resourceVersion"] = of.revision.to_string().into();
     let mut call = Call { query: Query::parse(Some("fieldManager=skiff-apiserver"))?, ..Call::new(server, target) };
-    call.write(Edit::MergePatch(patch), Vec::new()).await?;
+    call.write(|_| Ok((Edit::MergePatch(patch.clone()), Vec::new()))).await?;
     Ok(call.written.is_some())
 }
 

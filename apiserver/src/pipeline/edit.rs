@@ -25,7 +25,6 @@ pub fn patch_types(kind: &Kind) -> &'static [&'static str] {
     }
 }
 
-#[derive(Clone)]
 pub enum Edit {
     Create(Value),
     Replace(Value),

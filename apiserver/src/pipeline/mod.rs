@@ -146,8 +146,7 @@ impl Call<'_> {
             ("delete", _) => self.delete(&body).await,
             ("deletecollection", _) => self.delete_collection(&body).await,
             _ => {
-                let (edit, duplicates) = self.decode_edit(verb, &body)?;
-                let (code, answer) = self.write(edit, duplicates).await?;
+                let (code, answer) = self.write(|call| call.decode_edit(verb, &body)).await?;
                 self.answer(code, answer).await
             }
         }

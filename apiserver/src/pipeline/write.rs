@@ -27,29 +27,34 @@ pub struct Current {
 }
 
 impl Call<'_> {
-    pub(super) async fn write(&mut self, edit: Edit, duplicates: Vec<String>) -> Result<(StatusCode, Answer)> {
-        let options = self.write_options(&edit)?;
-        if let Edit::Create(_) = edit {
-            let new = self.edited(edit, &duplicates, None, &options)?;
-            return Ok((StatusCode::CREATED, self.create(new, &options).await?));
-        }
-        let kind = self.target.kind.clone();
-        let may_create = matches!(edit, Edit::Apply(_)) || (matches!(edit, Edit::Replace(_)) && kind.rules.put_creates);
+    /// `decode` gives the edit, and the keys that stood twice in it. It is called again for each further attempt.
+    pub(super) async fn write(
+        &mut self,
+        decode: impl Fn(&Self) -> Result<(Edit, Vec<String>)>,
+    ) -> Result<(StatusCode, Answer)> {
         loop {
             self.warnings.clear();
+            let (edit, duplicates) = decode(self)?;
+            let options = self.write_options(&edit)?;
+            if let Edit::Create(_) = edit {
+                let new = self.edited(edit, &duplicates, None, &options)?;
+                return Ok((StatusCode::CREATED, self.create(new, &options).await?));
+            }
+            let (is_apply, is_put) = (matches!(edit, Edit::Apply(_)), matches!(edit, Edit::Replace(_)));
+            let may_create = is_apply || (is_put && self.target.kind.rules.put_creates);
             match self.stored() {
                 Ok(stored) => {
                     let old = self.load(&stored).await?;
-                    let mut new = self.edited(edit.clone(), &duplicates, Some(&old), &options)?;
-                    self.own_across_versions(&old, &mut new, options.force || !matches!(edit, Edit::Apply(_))).await?;
+                    let mut new = self.edited(edit, &duplicates, Some(&old), &options)?;
+                    self.own_across_versions(&old, &mut new, options.force || !is_apply).await?;
                     let old = Current { revision: stored.revision, object: old };
-                    if let Some(answer) = self.update(old, new, matches!(edit, Edit::Replace(_)), &options).await? {
+                    if let Some(answer) = self.update(old, new, is_put, &options).await? {
                         return Ok((StatusCode::OK, answer));
                     }
                 }
                 Err(_) if may_create && self.target.subresource.is_none() => {
                     self.authorize_create()?;
-                    let mut new = self.edited(edit.clone(), &duplicates, None, &options)?;
+                    let mut new = self.edited(edit, &duplicates, None, &options)?;
                     take_metadata(&mut new, "resourceVersion");
                     if let Some(uid) = take_metadata(&mut new, "uid") {
                         return Err(self.conflict(format!("uid mismatch: no object with the UID {uid} exists")));

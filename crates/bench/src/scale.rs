@@ -38,7 +38,7 @@ pub async fn fill(api: &Api, namespace: &str, pods: usize) -> Result<Duration> {
         let list: Value = api.get(&path, JSON).await?;
         let all = list["items"].as_array().into_iter().flatten();
         let ready: u64 = all.filter_map(|it| it["status"]["readyReplicas"].as_u64()).sum();
-        eprint!("\r{ready} pods are Ready after {:.0?} ", start.elapsed());
+        eprintln!("{ready} pods are Ready after {:.0?}", start.elapsed());
         if ready == pods as u64 {
             return Ok(start.elapsed());
         }

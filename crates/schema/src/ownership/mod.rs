@@ -47,16 +47,22 @@ impl Write<'_> {
     /// Gives the manager the fields that differ between `old` and `new`. For a create, `old` is the schema's blank.
     pub fn record_update(&self, old: &Value, new: &mut Value) {
         // A client may rewrite the entries, and clears them with `[{}]`. One that sends none has only left them out.
-        let sent = Entry::all_of(new).filter(|entries| !entries.is_empty() && self.subresource.is_empty());
-        let cleared = new["metadata"]["managedFields"] == json!([{}]) && self.subresource.is_empty();
-        let mut entries = sent.or_else(|| Entry::all_of(old).filter(|_| !cleared)).unwrap_or_default();
+        let (sent, stored) = (take_entries(new), &old["metadata"]["managedFields"]);
+        let mut entries = match sent {
+            _ if sent == *stored => Entry::read(sent).unwrap_or_default(),
+            _ if self.subresource.is_empty() && sent == json!([{}]) => Vec::new(),
+            _ => match Entry::read(sent).filter(|entries| !entries.is_empty() && self.subresource.is_empty()) {
+                Some(rewritten) => rewritten.into_iter().map(Entry::respelled).collect(),
+                None => Entry::read(stored.clone()).unwrap_or_default(),
+            },
+        };
         let is_tracked = !entries.is_empty() || old["metadata"].get("uid").is_none();
         if is_tracked {
             let changed = self.changes(old, new);
             self.disown(&mut entries, &changed, old, new);
             if !changed.is_empty() {
                 let entry = self.entry(&mut entries, "Update");
-                entry.fields.add(changed);
+                entry.add(changed);
                 entry.time = self.time.into();
             }
         }
@@ -67,19 +73,22 @@ impl Write<'_> {
     pub fn apply(&self, live: &Value, config: &Value, force: bool) -> Result<Value, Refusal> {
         let layout = Layout::of_kind(self.schema);
         layout.ambiguity(config).map_or(Ok(()), |why| Err(Refusal::Ambiguous(why)))?;
-        let mut entries = Entry::all_of(live).unwrap_or_default();
+        let mut merged = live.clone();
+        let mut entries = Entry::read(take_entries(&mut merged)).unwrap_or_default();
         if entries.is_empty() && live["metadata"].get("uid").is_some() {
             let earlier = Write { manager: "before-first-apply", subresource: "", ..*self };
-            earlier.entry(&mut entries, "Update").fields = self.changes(&self.schema.blank(), live);
+            earlier.entry(&mut entries, "Update").add(self.changes(&self.schema.blank(), live));
         }
-        let claims = layout.claims(config);
-        let before = std::mem::take(&mut self.entry(&mut entries, "Apply").fields);
+        let claims = self.ownable(layout.claims(config)).into_json();
+        let before = std::mem::replace(&mut self.entry(&mut entries, "Apply").fields, json!({}));
+        let claims_the_same = claims == before;
 
-        let mut merged = live.clone();
         layout.merge(&mut merged, config);
-        let mut owned = claims.clone();
-        entries.iter().for_each(|entry| owned.add(entry.fields.clone()));
-        layout.prune(&mut merged, &before, &owned);
+        if !claims_the_same {
+            let mut owned = layout.claims(config);
+            entries.iter().for_each(|entry| owned.add(FieldSet::from_json(&entry.fields)));
+            layout.prune(&mut merged, &FieldSet::from_json(&before), &owned);
+        }
 
         let changed = self.changes(live, &merged);
         let mut contested = changed.clone();
@@ -92,9 +101,9 @@ impl Write<'_> {
         }
         self.disown(&mut entries, &changed, live, &merged);
         let entry = self.entry(&mut entries, "Apply");
-        entry.fields = self.ownable(claims);
+        entry.fields = claims;
         entry.api_version = self.api_version.into();
-        if !changed.is_empty() || entry.fields != before {
+        if !changed.is_empty() || !claims_the_same {
             entry.time = self.time.into();
         }
         Entry::store(entries, &mut merged);
@@ -107,7 +116,7 @@ impl Write<'_> {
     /// Takes from the managers who speak this version the fields that a write in another has changed, whatever they are
     /// called there. `old` and `new` are in this version, and `object` holds the entries. Returns what was taken.
     pub fn disown_in_version(&self, old: &Value, new: &Value, object: &mut Value) -> Vec<Conflict> {
-        let all = Entry::all_of(object).unwrap_or_default();
+        let all = Entry::read(take_entries(object)).unwrap_or_default();
         let (mut theirs, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.api_version == self.api_version);
         let changed = self.changes(old, new);
         let conflicts = theirs.iter().flat_map(|entry| entry.conflicts(&changed)).collect();
@@ -126,8 +135,8 @@ impl Write<'_> {
         if !entries.is_empty() {
             let gone = self.changes(new, old);
             for entry in entries {
-                entry.fields.subtract(changed);
-                entry.fields.subtract(&gone);
+                changed.subtract_from(&mut entry.fields);
+                gone.subtract_from(&mut entry.fields);
             }
         }
     }
@@ -156,7 +165,7 @@ impl Write<'_> {
                 manager: self.manager.into(),
                 api_version: self.api_version.into(),
                 subresource: self.subresource.into(),
-                fields: FieldSet::default(),
+                fields: json!({}),
             }),
         }
     }
@@ -187,13 +196,22 @@ struct Entry {
     manager: String,
     api_version: String,
     subresource: String,
-    fields: FieldSet,
+    /// As `fieldsV1`.
+    fields: Value,
+}
+
+fn take_entries(object: &mut Value) -> Value {
+    object
+        .get_mut("metadata")
+        .and_then(|metadata| metadata.as_object_mut()?.remove("managedFields"))
+        .unwrap_or_default()
 }
 
 impl Entry {
     /// `None` if any entry is malformed.
-    fn all_of(object: &Value) -> Option<Vec<Entry>> {
-        let read = |json: &Value| {
+    fn read(mut list: Value) -> Option<Vec<Entry>> {
+        let read = |json: &mut Value| {
+            let fields = json.get_mut("fieldsV1").map_or_else(|| json!({}), Value::take);
             let text = |name: &str| json[name].as_str().unwrap_or_default().to_owned();
             let valid = matches!(json["operation"].as_str()?, "Apply" | "Update") && json["fieldsType"] == "FieldsV1";
             valid.then(|| Entry {
@@ -202,21 +220,35 @@ impl Entry {
                 manager: text("manager"),
                 api_version: text("apiVersion"),
                 subresource: text("subresource"),
-                fields: FieldSet::from_json(&json["fieldsV1"]),
+                fields,
             })
         };
-        object["metadata"]["managedFields"].as_array().into_iter().flatten().map(read).collect()
+        list.as_array_mut().into_iter().flatten().map(read).collect()
+    }
+
+    /// With its fields in the one spelling that the operations on them expect.
+    fn respelled(self) -> Entry {
+        Entry { fields: FieldSet::from_json(&self.fields).into_json(), ..self }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.fields.as_object().is_none_or(|steps| steps.is_empty())
+    }
+
+    fn add(&mut self, more: FieldSet) {
+        // At the top, an empty object is the empty set and not a member.
+        if self.is_empty() { self.fields = more.into_json() } else { more.add_to(&mut self.fields) }
     }
 
     fn store(mut entries: Vec<Entry>, object: &mut Value) {
-        entries.retain(|entry| !entry.fields.is_empty());
+        entries.retain(|entry| !entry.is_empty());
         entries.sort_by(|a, b| a.order().cmp(&b.order()));
         let oldest = entries.partition_point(|entry| entry.operation == "Apply");
         let excess = (entries.len() - oldest).saturating_sub(MOST_UPDATERS);
         for folded in entries.drain(oldest..oldest + excess).collect::<Vec<_>>() {
             entries[oldest].manager = "ancient-changes".into();
             entries[oldest].subresource.clear();
-            entries[oldest].fields.add(folded.fields);
+            entries[oldest].add(FieldSet::from_json(&folded.fields));
         }
         let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
         if entries.is_empty() {
@@ -240,7 +272,7 @@ impl Entry {
             ("time", self.time),
         ];
         let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, text.into()));
-        texts.chain([("fieldsV1", self.fields.into_json())]).collect()
+        texts.chain([("fieldsV1", self.fields)]).collect()
     }
 
     fn conflicts(&self, changed: &FieldSet) -> impl Iterator<Item = Conflict> {

@@ -42,18 +42,6 @@ impl FieldSet {
         });
     }
 
-    /// The members of both sets, each as `.spec.containers[name="web"].image`.
-    pub fn shared_paths(&self, other: &FieldSet, path: &str, found: &mut Vec<String>) {
-        if self.member && other.member {
-            found.push(path.into());
-        }
-        for (step, child) in &self.children {
-            if let Some(other) = other.children.get(step) {
-                child.shared_paths(other, &format!("{path}{}", spell(step)), found);
-            }
-        }
-    }
-
     /// Reads `fieldsV1`, where a member is an empty object or one with the key `.`.
     pub fn from_json(json: &Value) -> FieldSet {
         let steps = json.as_object().into_iter().flatten().filter(|(step, _)| *step != ".");
@@ -65,12 +53,62 @@ impl FieldSet {
     }
 
     pub fn into_json(self) -> Value {
-        let mut json = Map::new();
-        if self.member && !self.children.is_empty() {
-            json.insert(".".into(), Value::Object(Map::new()));
+        let mut steps = Map::new();
+        steps.extend(self.children.into_iter().map(|(step, child)| (step, child.into_json())));
+        mark(&mut steps, self.member);
+        Value::Object(steps)
+    }
+}
+
+/// The same operations on a set that stays as `fieldsV1`. A write touches few of an object's fields, so these walk only
+/// those, where reading the whole set would take much of the write's time.
+impl FieldSet {
+    pub fn add_to(self, json: &mut Value) {
+        let is_member = self.member || is_member(json);
+        let Some(steps) = json.as_object_mut() else { return };
+        for (step, child) in self.children {
+            match steps.get_mut(&step) {
+                Some(inner) => child.add_to(inner),
+                None => _ = steps.insert(step, child.into_json()),
+            }
         }
-        json.extend(self.children.into_iter().map(|(step, child)| (step, child.into_json())));
-        Value::Object(json)
+        mark(steps, is_member);
+    }
+
+    /// Whether anything is left.
+    pub fn subtract_from(&self, json: &mut Value) -> bool {
+        let is_member = !self.member && is_member(json);
+        let Some(steps) = json.as_object_mut() else { return false };
+        steps.remove(".");
+        for (step, child) in &self.children {
+            if steps.get_mut(step).is_some_and(|inner| !child.subtract_from(inner)) {
+                steps.remove(step);
+            }
+        }
+        mark(steps, is_member);
+        is_member || !steps.is_empty()
+    }
+
+    /// The members of both sets, each as `.spec.containers[name="web"].image`.
+    pub fn shared_paths(&self, json: &Value, path: &str, found: &mut Vec<String>) {
+        if self.member && is_member(json) {
+            found.push(path.into());
+        }
+        for (step, child) in &self.children {
+            if let Some(inner) = json.get(step) {
+                child.shared_paths(inner, &format!("{path}{}", spell(step)), found);
+            }
+        }
+    }
+}
+
+fn is_member(json: &Value) -> bool {
+    json.as_object().is_some_and(|steps| steps.is_empty() || steps.contains_key("."))
+}
+
+fn mark(steps: &mut Map<String, Value>, is_member: bool) {
+    if is_member && !steps.is_empty() {
+        steps.insert(".".into(), Value::Object(Map::new()));
     }
 }
 
@@ -83,5 +121,33 @@ pub fn spell(step: &str) -> String {
         Some(("v", value)) => format!("[={value}]"),
         Some((_, name)) => format!(".{name}"),
         None => step.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn any(random: &mut fastrand::Rng, depth: u8) -> FieldSet {
+        let mut set = FieldSet { member: depth < 3 && random.bool(), ..FieldSet::default() };
+        for name in ["f:a", "f:b"].into_iter().filter(|_| depth > 0) {
+            set.add_child(|| name.into(), any(random, depth - 1));
+        }
+        set
+    }
+
+    #[test]
+    fn a_set_changes_in_the_same_way_as_json() {
+        for seed in 0..500 {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let (mut set, more, less) = (any(random, 3), any(random, 3), any(random, 3));
+            let mut json = set.clone().into_json();
+            set.add(more.clone());
+            more.add_to(&mut json);
+            assert_eq!(FieldSet::from_json(&json), set, "seed {seed}");
+            set.subtract(&less);
+            less.subtract_from(&mut json);
+            assert_eq!(FieldSet::from_json(&json), set, "seed {seed}");
+        }
     }
 }
