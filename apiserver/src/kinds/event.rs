@@ -143,15 +143,15 @@ fn last_seen(event: &Value, now: Timestamp) -> Value {
 
 fn object(event: &Value, _: Timestamp) -> Value {
     let subject = field(event, "involvedObject");
-    joined([&text(&subject["kind"]).to_lowercase(), text(&subject["name"])], "/")
+    joined(&text(&subject["kind"]).to_lowercase(), "/", text(&subject["name"]))
 }
 
 fn source(event: &Value, _: Timestamp) -> Value {
     let source = field(event, "source");
     let component = source["component"].as_str().unwrap_or(text(field(event, "reportingComponent")));
-    joined([component, source["host"].as_str().unwrap_or(text(&event["reportingInstance"]))], ", ")
+    joined(component, ", ", source["host"].as_str().unwrap_or(text(&event["reportingInstance"])))
 }
 
-fn joined(parts: [&str; 2], between: &str) -> Value {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(between).into()
+fn joined(first: &str, between: &str, second: &str) -> Value {
+    if second.is_empty() { first.into() } else { [first, between, second].concat().into() }
 }

@@ -1,6 +1,7 @@
 //! Rules for statuses. Those that take `(object, old)` are a kind's `validate_status`.
 
 use serde_json::Value;
+use skiff_batch::Indexes;
 use skiff_model::names;
 
 use super::Check;
@@ -60,6 +61,9 @@ pub fn pod(pod: &Check, old: &Value) {
         .at("conditions")
         .items()
         .for_each(|condition| condition.at("type").required().follows(names::qualified_name));
+    for first in status.at("hostIPs").items().take(1).filter(|first| first.value["ip"] != status.value["hostIP"]) {
+        first.at("ip").invalid("must be equal to `hostIP`");
+    }
     status.at("nominatedNodeName").follows(names::dns_subdomain);
     status.at("qosClass").unchanged(Some(&old["status"]["qosClass"]));
     let is_known =
@@ -97,6 +101,9 @@ pub fn service(service: &Check, _: &Value) {
 
 pub fn job(job: &Check, _: &Value) {
     let (spec, status) = (&job.value["spec"], job.at("status"));
+    for list in ["completedIndexes", "failedIndexes"] {
+        status.at(list).follows(|text| Vec::from_iter(text.parse::<Indexes>().err().map(|why| why.to_string())));
+    }
     let rules = [
         ("completionTime", holds(job.value, "Complete"), "cannot be set when there is no Complete=True condition"),
         ("completedIndexes", spec["completionMode"] == "Indexed", "cannot be set unless the job is Indexed"),

@@ -40,7 +40,14 @@ pub fn differences(case: &Case, mut ours: Answer, mut theirs: Answer) -> Option<
     };
     let places: Vec<_> = patch.iter().map(|change| change.path().to_string()).collect();
     let detail = Vec::from_iter(places.iter().take(6).map(|place| show(place))).join("\n    ");
-    let sort = if case.way == Way::Table { "table" } else { "object" };
+    let is_left_empty = |place: &String| {
+        ours.body.pointer(place) == Some(&json!({})) && theirs.body.pointer(place).is_none() && !place.contains("/f:")
+    };
+    let sort = match case.way {
+        Way::Table => "table",
+        Way::Apply if places.iter().all(is_left_empty) => "left empty",
+        _ => "object",
+    };
     (!places.is_empty()).then(|| Difference { sort: sort.into(), places, detail })
 }
 

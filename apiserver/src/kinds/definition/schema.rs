@@ -101,6 +101,7 @@ fn keywords(schema: &Check) {
         let it = schema.at(keyword);
         match keyword {
             "type" if it.text() == "null" => it.forbidden("type cannot be set to null, use nullable as an alternative"),
+            "$schema" => schema.showing(it.value).invalid("OpenAPIV3Schema 'schema' is not supported"),
             "uniqueItems" => {
                 it.forbidden("uniqueItems cannot be set to true since the runtime complexity becomes quadratic")
             }
