@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use skiff_model::{Timestamp, names};
 
 pub(super) use self::spec::validate_spec;
-use super::json::{count, fill, holds, time};
+use super::json::{count, fill, holds, restore, time};
 use super::{Check, Column, Deletion, Kind, Rules, Selectable, Subresource, template};
 use crate::output::table::duration;
 
@@ -129,7 +129,7 @@ fn validate_update(spec: &Check, old: &Value) {
     let mut allowed = old["spec"]["template"].clone();
     if old["spec"]["suspend"] == true && old["status"].get("startTime").is_none() {
         let new = &spec.value["template"];
-        allowed["metadata"] = new["metadata"].clone();
+        ["annotations", "labels"].iter().for_each(|name| restore(&mut allowed["metadata"], &new["metadata"], name));
         let placement = ["affinity", "nodeSelector", "schedulingGates", "tolerations"];
         if let Some(fields) = allowed["spec"].as_object_mut() {
             fields.retain(|name, _| !placement.contains(&name.as_str()));

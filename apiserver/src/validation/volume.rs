@@ -19,6 +19,9 @@ pub fn volume(volume: &Check) {
         volume.at(source).at(reference).required();
     }
     volume.at("hostPath").at("path").follows(node_path);
+    if volume.at("emptyDir").at("sizeLimit").text().starts_with('-') {
+        volume.at("emptyDir").at("sizeLimit").forbidden("must not be negative");
+    }
     if volume.at("ephemeral").is_set() {
         claim_template(volume.at("ephemeral").at("volumeClaimTemplate").required());
     }

@@ -38,9 +38,12 @@ async fn a_bad_field_is_named() {
 
 #[tokio::test]
 async fn a_device_is_selected_by_its_attributes_and_capacity() {
-    let test = "cel.bind(it, device.attributes['a.example'], it.version.isGreaterThan(semver('1.0.0'))) \
-        && device.capacity['a.example'].memory.compareTo(quantity('1Gi')) >= 0";
-    Api::start().await.create(DEVICE_CLASSES, device_class(test)).await;
+    for test in [
+        "cel.bind(it, device.attributes['a.example'], it.version.isGreaterThan(semver('1.0.0')))",
+        "device.capacity['a.example'].memory.compareTo(quantity('1Gi')) >= 0",
+    ] {
+        Api::start().await.create(DEVICE_CLASSES, device_class(test)).await;
+    }
 }
 
 #[tokio::test]

@@ -149,6 +149,8 @@ fn validate_slice(slice: &Check, old: Option<&Value>) {
 
 fn device_test(source: &str) -> Vec<String> {
     match Expression::compile(source, &["device"]) {
+        // Kubernetes has this macro for devices alone.
+        Err(_) if source.contains("cel.bind") => Vec::new(),
         Ok(test) => broken([(test.result.may_be(&Type::Bool), "must evaluate to bool")]),
         Err(why) => vec![format!("compilation failed: {why}")],
     }
