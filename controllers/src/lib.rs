@@ -23,6 +23,7 @@ mod quota;
 mod replica_set;
 mod role_aggregation;
 mod root_ca;
+mod scale;
 mod service_account;
 mod signer;
 mod stateful_set;

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use skiff_control::api::{Api, JSON, query};
-use skiff_control::discovery::discover;
 use skiff_model::{Key, Kind, Meta, PodStatus, Reference, Resources, Timestamp};
 
 use super::Trouble;
 use super::view::{Autoscaler, TargetName};
+use crate::scale::ScaleReader;
 
 const POD_METRICS: Kind = Kind::namespaced("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
 
@@ -87,32 +85,23 @@ pub struct ContainerUsage {
 
 pub struct Meter {
     api: Api,
-    /// The kinds that had a `scale` when discovery was last read.
-    scalable: Mutex<Vec<Kind>>,
+    scales: ScaleReader,
 }
 
 impl Meter {
     pub fn new(api: Api) -> Self {
-        Self { api, scalable: Mutex::default() }
+        Self { scales: ScaleReader::new(api.clone()), api }
     }
 
     pub async fn target(&self, scaler: &Autoscaler) -> Result<Target, String> {
-        let named = &scaler.spec.scale_target_ref;
-        let reference = Reference::named(self.kind_of(named).await?, Key::new(&scaler.metadata.namespace, &named.name));
-        let path = format!("{}/scale", reference.kind.path(&reference.key));
-        let scale: Value = self.api.get(&path, JSON).await.map_err(|error| error.to_string())?;
-        let replicas = scale["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
-        Ok(Target { reference, replicas, selector: scale["status"]["selector"].as_str().unwrap_or_default().into() })
-    }
-
-    async fn kind_of(&self, TargetName { api_version, kind, .. }: &TargetName) -> Result<Kind, String> {
-        let find = || self.scalable.lock().iter().find(|known| known.is(api_version, kind)).cloned();
-        if find().is_none() {
-            let served = discover(&self.api).await.map_err(|error| error.to_string())?.into_iter();
-            let scalable = served.filter(|it| it.kind.namespaced && it.subresources.iter().any(|part| part == "scale"));
-            *self.scalable.lock() = scalable.map(|it| it.kind).collect();
-        }
-        find().ok_or_else(|| format!("no kind {kind:?} with a scale subresource is served in {api_version:?}"))
+        let TargetName { api_version, kind, name } = &scaler.spec.scale_target_ref;
+        let key = Key::new(&scaler.metadata.namespace, name);
+        let (kind, scale) = self.scales.read(api_version, kind, &key).await.map_err(|error| error.to_string())?;
+        Ok(Target {
+            reference: Reference::named(kind, key),
+            replicas: scale.spec.replicas,
+            selector: scale.status.selector,
+        })
     }
 
     pub async fn pods(&self, target: &Target) -> Result<Vec<Sample>, Trouble> {

@@ -3,22 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use skiff_control::api::{Api, JSON};
-use skiff_control::discovery::discover;
 use skiff_control::{Runtime, Store};
 use skiff_model::{Key, Kind, Meta, OwnerReference, Pod};
 
-const USUAL_OWNERS: [Kind; 4] = [Kind::DEPLOYMENT, Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER, Kind::STATEFUL_SET];
+use crate::scale::ScaleReader;
 
 pub struct Scales {
-    api: Api,
+    reader: ScaleReader,
     replica_sets: Arc<Store>,
 }
 
 impl Scales {
     pub fn new(runtime: &Runtime) -> Self {
-        Self { api: runtime.api().clone(), replica_sets: runtime.metadata(&Kind::REPLICA_SET) }
+        Self { reader: ScaleReader::new(runtime.api().clone()), replica_sets: runtime.metadata(&Kind::REPLICA_SET) }
     }
 
     /// Each controller counts once, and a pod that has none counts for nothing.
@@ -43,27 +40,8 @@ impl Scales {
     }
 
     async fn replicas(&self, owner: &OwnerReference, namespace: &str) -> anyhow::Result<usize> {
-        let is_its_kind = |kind: &Kind| kind.is(&owner.api_version, &owner.kind);
-        let kind = match USUAL_OWNERS.into_iter().find(is_its_kind) {
-            None => discover(&self.api).await?.into_iter().map(|served| served.kind).find(is_its_kind),
-            usual => usual,
-        };
-        let kind = kind.ok_or_else(|| anyhow::anyhow!("there is no such kind"))?;
-        let scale: Scale = self.api.get(&(kind.path(&Key::new(namespace, &owner.name)) + "/scale"), JSON).await?;
+        let (_, scale) = self.reader.read(&owner.api_version, &owner.kind, &Key::new(namespace, &owner.name)).await?;
         anyhow::ensure!(scale.metadata.uid == owner.uid, "it has been replaced");
         Ok(scale.spec.replicas)
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Scale {
-    metadata: Meta,
-    spec: ScaleSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ScaleSpec {
-    replicas: usize,
 }
