@@ -101,6 +101,9 @@ pub fn service(service: &Check, _: &Value) {
 
 pub fn job(job: &Check, _: &Value) {
     let (spec, status) = (&job.value["spec"], job.at("status"));
+    for outcome in ["succeeded", "failed"] {
+        status.at("uncountedTerminatedPods").at(outcome).items().for_each(|uid| _ = uid.required());
+    }
     for list in ["completedIndexes", "failedIndexes"] {
         status.at(list).follows(|text| Vec::from_iter(text.parse::<Indexes>().err().map(|why| why.to_string())));
     }
