@@ -95,7 +95,7 @@ impl ApiServer {
         let selection =
             Selection { collection, namespace: Some(metadata.namespace.clone()), labels, fields: Vec::new() };
         let stored = self.store.list(&selection, None, None)?.objects;
-        let slices: Vec<_> = stored.iter().filter_map(|slice| serde_json::from_slice(&slice.json).ok()).collect();
+        let slices: Vec<_> = stored.iter().filter_map(|slice| slice.decode().ok()).collect();
         let targets = EndpointSlice::targets(&slices, port, is_fit);
         let none = || Status::unavailable(format!("no endpoints available for service {:?}", metadata.name));
         Ok(targets[(self.random.u64() as usize).checked_rem(targets.len()).ok_or_else(none)?].into())

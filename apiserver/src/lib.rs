@@ -10,6 +10,7 @@ mod catalogue;
 pub mod cel;
 mod custom;
 mod dial;
+mod event_expiry;
 pub mod kinds;
 mod metrics;
 mod output;

@@ -108,6 +108,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     // Every answered write is durable already, so there is nothing to finish.
     tokio::select! {
         _ = terminate.recv() => Ok(()),
+        never = server.expire_events() => match never {},
         failure = store.failure() => Err(failure.into()),
     }
 }

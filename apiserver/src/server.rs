@@ -110,7 +110,7 @@ impl ApiServer {
 
     /// Another object than the one that a request is about, as it is stored.
     pub(crate) fn look_up(&self, collection: &str, namespace: &str, name: &str) -> Option<serde_json::Value> {
-        serde_json::from_slice(&self.store.get(&Key::new(collection, namespace, name))?.json).ok()
+        self.store.get(&Key::new(collection, namespace, name))?.decode().ok()
     }
 
     /// Answers requests that have an [`Identity`] among their extensions or a token, and refuses all others.

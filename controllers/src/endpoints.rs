@@ -78,7 +78,7 @@ impl Loop for ServiceEndpoints {
         let mirrored = classic.as_ref().filter(is_mirrored).map(|classic| Wanted {
             of: &classic.metadata,
             owner: classic.as_controller(),
-            labels: classic.metadata.labels.clone(),
+            labels: Labels::clone(&classic.metadata.labels),
             groups: classic.groups(),
         });
 
@@ -96,7 +96,7 @@ impl Loop for ServiceEndpoints {
 }
 
 fn labels(service: &Service) -> Labels {
-    let mut labels = service.metadata.labels.clone();
+    let mut labels = Labels::clone(&service.metadata.labels);
     labels.extend(service.is_headless().then(|| (HEADLESS_LABEL.into(), String::new())));
     labels
 }

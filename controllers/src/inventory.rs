@@ -1,4 +1,5 @@
 //! The metadata of every object of every kind that discovery shows, for the loops that must overlook nothing.
+//! Events are left out: they are very many, own nothing, and expire by themselves.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -136,8 +137,8 @@ impl Inventory {
         for served in served {
             let is_collectable =
                 ["list", "watch", "delete"].iter().all(|verb| served.verbs.iter().any(|has| has == verb));
-            // That group shows the core group's Events a second time.
-            if is_collectable && served.kind.group() != "events.k8s.io" {
+            let is_event = matches!(served.kind.group(), "" | "events.k8s.io") && served.kind.plural == "events";
+            if is_collectable && !is_event {
                 kinds.entry((served.kind.group().to_owned(), served.kind.name.to_string())).or_insert(served.kind);
             }
         }

@@ -8,7 +8,6 @@ mod daemon_set;
 mod deployment;
 mod disruption;
 mod endpoints;
-mod event_expiry;
 mod eviction;
 #[cfg(test)]
 mod fixtures;
@@ -84,7 +83,6 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     flow_schema::start(&runtime);
     api_service::start(&runtime);
     admission_policy::start(&runtime);
-    event_expiry::start(&runtime);
     endpoints::start(&runtime);
 
     let inventory = inventory::Inventory::start(&runtime);

@@ -38,7 +38,7 @@ struct Namespaces {
 
 struct Observed {
     namespace: Arc<Namespace>,
-    /// For every kind that has namespaces.
+    /// For every kind that has namespaces, but Events.
     contents: Vec<(Kind, Vec<Arc<dyn View>>)>,
     /// If there is one, `contents` may lack some kinds.
     discovery_error: Option<String>,
@@ -65,12 +65,14 @@ impl Loop for Namespaces {
         let mut plan = Plan::measuring("objects", 0, remaining);
         let seems_empty = remaining == 0 && discovery_error.is_none();
 
-        for (kind, objects) in contents {
-            let (kind, namespace) = (kind.clone(), name.clone());
-            if seems_empty {
-                plan.confirm(Check::Empty { kind, namespace }, "the cache may not have everything yet");
-            } else if objects.iter().any(|object| !object.meta().is_deleting()) {
-                plan.push(Action::DeleteAll { kind, namespace }, "the namespace is being deleted");
+        let delete_all = |kind: &Kind| Action::DeleteAll { kind: kind.clone(), namespace: name.clone() };
+        for (kind, _) in contents.iter().filter(|(_, objects)| objects.iter().any(|it| !it.meta().is_deleting())) {
+            plan.push(delete_all(kind), "the namespace is being deleted");
+        }
+        if seems_empty {
+            plan.push(delete_all(&Kind::EVENT), "only its Events may be left, which no cache shows");
+            for kind in contents.iter().map(|(kind, _)| kind.clone()).chain([Kind::EVENT]) {
+                plan.confirm(Check::Empty { kind, namespace: name.clone() }, "the cache may not have everything yet");
             }
         }
         let is_emptying = !seems_empty && !plan.steps.is_empty();

@@ -23,8 +23,9 @@ pub fn start(runtime: &Runtime, inventory: &Arc<Inventory>) {
             counter.wake(kind, only.meta());
         }
     });
-    let (pods, services, claims) = Default::default();
-    let quotas = Quotas { runtime: runtime.clone(), inventory: inventory.clone(), waker, pods, services, claims };
+    let (pods, services, claims, events) = Default::default();
+    let quotas =
+        Quotas { runtime: runtime.clone(), inventory: inventory.clone(), waker, pods, services, claims, events };
     runtime.start(quotas.waker.queue.clone(), quotas);
 }
 
@@ -36,6 +37,7 @@ struct Quotas {
     pods: OnceLock<Cache<Counted<0>>>,
     services: OnceLock<Cache<Counted<1>>>,
     claims: OnceLock<Cache<Counted<2>>>,
+    events: OnceLock<Cache<Counted<3>>>,
 }
 
 struct Observed {
@@ -58,6 +60,7 @@ impl Loop for Quotas {
                 PODS => Some(self.measure(&self.pods, &key.namespace).await),
                 SERVICES => Some(self.measure(&self.services, &key.namespace).await),
                 CLAIMS => Some(self.measure(&self.claims, &key.namespace).await),
+                "events" => Some(self.measure(&self.events, &key.namespace).await),
                 _ => self.count(resource, &key.namespace),
             };
         }
@@ -125,8 +128,8 @@ fn resource_of(kind: &Kind) -> String {
     [&*kind.plural, kind.group()].join(".").trim_end_matches('.').into()
 }
 
-/// The kinds whose objects take more than their number.
-static MEASURED: [Kind; 3] = [Kind::POD, Kind::SERVICE, Kind::CLAIM];
+/// The kinds whose objects take more than their number; and Events, which the inventory leaves out.
+static MEASURED: [Kind; 4] = [Kind::POD, Kind::SERVICE, Kind::CLAIM, Kind::EVENT];
 
 /// An object of the kind `MEASURED[K]`.
 #[derive(Deserialize)]
@@ -138,6 +141,7 @@ struct Counted<const K: usize> {
 object!(Counted<0>, Kind::POD);
 object!(Counted<1>, Kind::SERVICE);
 object!(Counted<2>, Kind::CLAIM);
+object!(Counted<3>, Kind::EVENT);
 
 impl<const K: usize> TryFrom<Value> for Counted<K> {
     type Error = serde_json::Error;

@@ -26,7 +26,7 @@ pub fn start(runtime: &Runtime) {
     runtime.cache().on_change(move |change| nodes.lock().node_changed(change));
     runtime.cache().on_change(move |change| pods.lock().pod_changed(change));
     runtime.metadata(&Kind::NAMESPACE).on_change(move |change| {
-        let labels = change.new.as_ref().map(|namespace| &namespace.meta().labels);
+        let labels = change.new.as_ref().map(|namespace| &*namespace.meta().labels);
         change.versions().take(1).for_each(|it| namespaces.lock().namespace_changed(&it.meta().name, labels));
     });
 

@@ -37,7 +37,7 @@ fn is_used_on(server: &ApiServer, node: &str, action: &Action) -> bool {
     // The newest pod is the likeliest to be the one that asks.
     let mut pods = Vec::from_iter(pods.iter());
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.revision));
-    let mut pods = pods.into_iter().filter_map(|pod| serde_json::from_slice::<Value>(&pod.json).ok());
+    let mut pods = pods.into_iter().filter_map(|pod| serde_json::from_slice::<Value>(&pod.lean_json()).ok());
     pods.any(|pod| {
         references(&pod).iter().any(|(resource, name)| (*resource, &**name) == (action.resource, action.name))
     })

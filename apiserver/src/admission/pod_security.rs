@@ -103,7 +103,7 @@ fn warn_of_pods(server: &ApiServer, new: &Value, old: &Value, remarks: &mut Rema
     }
     let mut alike = BTreeMap::<String, Vec<&str>>::new();
     for pod in pods.iter().take(MOST_PODS) {
-        let violations = checks::violations(&serde_json::from_slice(&pod.json).unwrap_or_default(), now);
+        let violations = checks::violations(&serde_json::from_slice(&pod.lean_json()).unwrap_or_default(), now);
         let reasons: Vec<_> = violations.iter().map(|violation| violation.reason).collect();
         alike.entry(reasons.join(", ")).or_default().push(pod.key.name());
     }

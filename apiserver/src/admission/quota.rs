@@ -144,7 +144,7 @@ impl Digest for Tally {
                 sums.remove(&old.traits);
             }
         }
-        if let Some(object) = object.and_then(|object| serde_json::from_slice(&object.json).ok()) {
+        if let Some(object) = object.and_then(|object| serde_json::from_slice(&object.lean_json()).ok()) {
             let new = Usage::of(key.collection(), &object);
             sums.entry(new.traits.clone()).and_modify(|sum| sum.amounts.add(&new.amounts)).or_insert(new.clone());
             self.each.insert(key.clone(), new);

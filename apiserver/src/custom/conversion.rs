@@ -25,7 +25,7 @@ impl Storage {
         for object in objects.iter_mut().filter(|object| !self.is_current(object, api_version)) {
             batches.resize_with(bytes / BATCH_BYTES + 1, Vec::new);
             let batch = &mut batches[bytes / BATCH_BYTES];
-            bytes += object.json.len();
+            bytes += object.size();
             batch.push(object);
         }
         for batch in batches {
@@ -53,7 +53,7 @@ impl Storage {
             #[serde(rename = "apiVersion")]
             api_version: &'a str,
         }
-        serde_json::from_slice(&object.json).is_ok_and(|it: Outline| it.api_version != self.api_version)
+        serde_json::from_slice(&object.json()).is_ok_and(|it: Outline| it.api_version != self.api_version)
     }
 
     pub fn has_webhook(&self) -> bool {
@@ -62,13 +62,13 @@ impl Storage {
 
     /// Most objects are, and are sent as the bytes that they are stored as.
     fn is_current(&self, object: &Object, api_version: &str) -> bool {
-        let rest =
-            object.json.strip_prefix(br#"{"apiVersion":""#).and_then(|it| it.strip_prefix(api_version.as_bytes()));
+        let json = object.json();
+        let rest = json.strip_prefix(br#"{"apiVersion":""#).and_then(|it| it.strip_prefix(api_version.as_bytes()));
         object.revision > self.since && rest.is_some_and(|rest| rest.starts_with(b"\""))
     }
 
     fn read(&self, object: &Object) -> Result<Value> {
-        let mut value = serde_json::from_slice(&object.json).map_err(Status::internal)?;
+        let mut value: Value = object.decode().map_err(Status::internal)?;
         // An object that no longer fits must still be shown, or nobody could mend or delete it.
         _ = self.conform(&mut value, Extent::Whole);
         Ok(value)

@@ -113,7 +113,8 @@ struct Validation<'a> {
 impl Definition {
     /// Keeps the kinds of `before` if nothing about them has changed, so that their watches go on.
     pub fn read(stored: &Object, before: Option<&Definition>) -> Option<Definition> {
-        let Outline { metadata, spec: raw, status } = serde_json::from_slice(&stored.json).ok()?;
+        let json = Bytes::from(stored.json());
+        let Outline { metadata, spec: raw, status } = serde_json::from_slice(&json).ok()?;
         let spec: Spec = serde_json::from_str(raw.get()).ok()?;
         let mut definition = Definition {
             name: stored.key.name().into(),
@@ -125,8 +126,8 @@ impl Definition {
             finalizers: metadata.finalizers,
             is_terminating: metadata.deletion_timestamp.is_some(),
             kinds: Vec::new(),
-            storage: Arc::new(spec.storage(stored)?),
-            spec: stored.json.slice_ref(raw.get().as_bytes()),
+            storage: Arc::new(spec.storage(stored, &json)?),
+            spec: json.slice_ref(raw.get().as_bytes()),
         };
         match before.filter(|before| before.spec == definition.spec && before.served_as() == definition.served_as()) {
             Some(same) => (definition.kinds, definition.storage) = (same.kinds.clone(), same.storage.clone()),
@@ -154,12 +155,12 @@ impl Definition {
 }
 
 impl Spec<'_> {
-    fn storage(&self, stored: &Object) -> Option<Storage> {
+    fn storage(&self, stored: &Object, json: &Bytes) -> Option<Storage> {
         let api_version = |version: &Version| format!("{}/{}", self.group, version.name);
         let package: Vec<_> = self.group.rsplit('.').collect();
         let schema = |version: &Version| {
             let name = format!("{}.{}.{}", package.join("."), version.name, self.names.kind);
-            let json = stored.json.slice_ref(version.schema.as_ref()?.json.get().as_bytes());
+            let json = json.slice_ref(version.schema.as_ref()?.json.get().as_bytes());
             Some((api_version(version), Arc::new(Struct::custom(&name, json))))
         };
         Some(Storage {

@@ -43,8 +43,7 @@ pub fn kind() -> Kind {
 fn take_default_class(server: &Context, ingress: &mut Value) -> Result<(), String> {
     let selection = Selection { collection: format!("ingressclasses.{GROUP}"), ..Selection::default() };
     let classes = server.store.list(&selection, None, None).map_err(|error| error.to_string())?.objects;
-    let metadata =
-        classes.iter().filter_map(|class| Some(serde_json::from_slice::<Value>(&class.json).ok()?["metadata"].take()));
+    let metadata = classes.iter().filter_map(|class| Some(class.decode::<Value>().ok()?["metadata"].take()));
     let defaults = metadata.filter(|class| class["annotations"][DEFAULT_ANNOTATION] == "true");
     let newest = defaults.max_by(|a, b| text(&a["creationTimestamp"]).cmp(text(&b["creationTimestamp"])));
     if let Some(class) = newest.filter(|_| ingress["metadata"]["annotations"].get(CLASS_ANNOTATION).is_none()) {

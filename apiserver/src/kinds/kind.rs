@@ -3,7 +3,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 use skiff_model::{Timestamp, names};
 use skiff_schema::{Extent, Struct, builtin, canonicalize};
@@ -34,6 +33,8 @@ pub struct Kind {
     /// An object of this kind with nothing set.
     pub blank: Value,
     pub columns: Vec<Column>,
+    /// Bulky fields, at any depth, that a table need not read.
+    pub in_no_column: &'static [&'static str],
     pub selectable: Vec<Selectable>,
     pub rules: Rules,
     /// The store's name for these objects.
@@ -198,6 +199,7 @@ impl Kind {
             schema,
             blank,
             columns: vec![Column::name(), Column::age()],
+            in_no_column: &[],
             selectable: Selectable::metadata_and([]),
             rules: Rules::PLAIN,
             collection: qualify(plural, group),
@@ -274,20 +276,42 @@ impl Kind {
 
     /// A stored object as this kind shows it.
     pub(crate) fn load(&self, stored: &Object) -> Value {
-        self.read(&stored.json)
+        self.read(&stored.json())
     }
 
     pub(crate) fn read(&self, stored: &[u8]) -> Value {
-        let object = serde_json::from_slice(stored).expect("only canonical JSON is stored");
+        // Checked whole, which is much quicker than the check of each string that bytes would get.
+        let object = str::from_utf8(stored).ok().and_then(|json| serde_json::from_str(json).ok());
+        let object = object.expect("only canonical JSON is stored");
         match &self.alias {
             Some(alias) => conform((alias.from_stored)(object), &self.api_version, &self.schema),
             None => object,
         }
     }
 
-    /// [`Kind::load`] as bytes, which are mostly there already.
-    pub(crate) fn json(&self, stored: &Object) -> Bytes {
-        if self.alias.is_some() { self.load(stored).to_string().into() } else { stored.json.clone() }
+    /// [`Kind::load`] as bytes, which mostly need no parsing.
+    pub(crate) fn write_json(&self, stored: &Object, out: &mut Vec<u8>) {
+        if self.alias.is_some() {
+            out.extend(self.load(stored).to_string().into_bytes())
+        } else {
+            stored.write_json(out)
+        }
+    }
+
+    pub(crate) fn json(&self, stored: &Object) -> Vec<u8> {
+        let mut json = Vec::with_capacity(stored.size());
+        self.write_json(stored, &mut json);
+        json
+    }
+
+    /// As much of [`Kind::load`] as its columns read.
+    pub(crate) fn load_for_columns(&self, stored: &Object) -> Value {
+        if self.alias.is_some() || self.custom.is_some() {
+            return self.load(stored);
+        }
+        skiff_schema::text::from_json_without(&stored.lean_json(), self.in_no_column)
+            .expect("only JSON is stored")
+            .value
     }
 
     pub(crate) fn to_stored(&self, object: Value) -> Vec<u8> {

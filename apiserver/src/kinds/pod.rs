@@ -34,6 +34,7 @@ pub fn kind() -> Kind {
             Subresource::Status,
         ],
         columns: pod_columns::all(),
+        in_no_column: pod_columns::UNREAD,
         selectable: Selectable::metadata_and(
             selectable.map(Selectable::new).into_iter().chain([Selectable::new("spec.hostNetwork").or("false")]),
         ),

@@ -7,6 +7,21 @@ use super::Column;
 use super::json::{count, holds, items, text};
 use crate::output::table::age;
 
+pub const UNREAD: &[&str] = &[
+    "allocatedResources",
+    "annotations",
+    "args",
+    "command",
+    "env",
+    "labels",
+    "ownerReferences",
+    "ports",
+    "resources",
+    "tolerations",
+    "volumeMounts",
+    "volumes",
+];
+
 pub fn all() -> Vec<Column> {
     vec![
         Column::name(),

@@ -87,5 +87,5 @@ fn default_class(server: &ApiServer) -> Option<Value> {
     let is_default = FieldTest { pointer: "/globalDefault".into(), unset: "false", value: "true".into(), equal: true };
     let selection = Selection { collection: COLLECTION.into(), fields: vec![is_default], ..Selection::default() };
     let defaults = server.store.list(&selection, None, None).ok()?.objects.into_iter();
-    defaults.filter_map(|class| serde_json::from_slice::<Value>(&class.json).ok()).min_by_key(|it| count(&it["value"]))
+    defaults.filter_map(|class| class.decode::<Value>().ok()).min_by_key(|it| count(&it["value"]))
 }

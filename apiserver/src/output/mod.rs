@@ -1,17 +1,14 @@
 //! Writing an answer in the format that the client asked for.
 
 mod accept;
+mod list;
 pub mod table;
-
-use std::convert::Infallible;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use skiff_model::Timestamp;
 use skiff_schema::{Struct, builtin, protobuf, text};
@@ -74,12 +71,11 @@ impl Format {
 
     pub fn encode_stored(self, kind: &Kind, object: &Object, now: Timestamp) -> Bytes {
         match (self.media, self.view) {
-            (Media::Json, View::Whole) => kind.json(object),
-            (Media::Json, View::Metadata) => metadata_json(object),
+            (Media::Json, View::Whole) => kind.json(object).into(),
+            (Media::Json, View::Metadata) => metadata_json(object).into(),
             (Media::Protobuf, View::Whole) => {
                 protobuf::encode_json(&kind.blank, &kind.json(object), &kind.schema).into()
             }
-
             _ => self.encode_object(kind, kind.load(object), now),
         }
     }
@@ -104,28 +100,6 @@ impl Format {
         let mut object = kind.blank.clone();
         object["metadata"] = metadata;
         self.encode_object(kind, object, now)
-    }
-
-    pub fn list(self, kind: &Arc<Kind>, metadata: Value, objects: Vec<Arc<Object>>, now: Timestamp) -> Response {
-        let (head, field) = self.list_head(kind, metadata.clone());
-        let (schema, kind) = (kind.schema.clone(), kind.clone());
-        let objects = objects.into_iter();
-        let body = match (self.media, self.view) {
-            (Media::Json, View::Table(_)) => concatenate(
-                &head,
-                field,
-                objects.map(move |object| self.encode(&self.item(&kind, kind.load(&object), now), &schema)),
-            ),
-            (Media::Json, _) => {
-                concatenate(&head, field, objects.map(move |object| self.encode_stored(&kind, &object, now)))
-            }
-            (Media::Protobuf, view) => {
-                let schema = if matches!(view, View::Whole) { schema } else { Struct::metadata_only().into() };
-                protobuf::encode_list(&head, objects.map(|object| kind.json(&object)), &schema).into()
-            }
-            _ => return self.unstored_list(&kind, metadata, objects.map(|object| kind.load(&object)), now),
-        };
-        self.respond(StatusCode::OK, body)
     }
 
     /// In any format but protobuf.
@@ -185,27 +159,6 @@ impl Format {
     }
 }
 
-/// `head` with a list in `field`. The items' bytes are joined a few at a time, as the client takes them.
-fn concatenate(head: &Value, field: &str, items: impl Iterator<Item = Bytes> + Send + 'static) -> Body {
-    const CHUNK: usize = 128 << 10;
-    let head = head.to_string();
-    let mut next = Some(format!(r#"{},"{field}":["#, &head[..head.len() - 1]).into_bytes());
-    let mut items = items.enumerate();
-    Body::from_stream(futures::stream::iter(std::iter::from_fn(move || {
-        let mut chunk = next.take()?;
-        while chunk.len() < CHUNK {
-            let Some((index, item)) = items.next() else {
-                chunk.extend(b"]}\n");
-                return Some(Ok::<_, Infallible>(chunk));
-            };
-            chunk.extend((index > 0).then_some(b','));
-            chunk.extend_from_slice(&item);
-        }
-        next = Some(Vec::with_capacity(CHUNK + CHUNK / 8));
-        Some(Ok(chunk))
-    })))
-}
-
 fn metadata_only(mut object: Value) -> Value {
     let mut partial = json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"});
     partial["metadata"] = object["metadata"].take();
@@ -213,14 +166,7 @@ fn metadata_only(mut object: Value) -> Value {
 }
 
 /// What [`metadata_only`] gives, without building a value. The garbage collector asks this of every object.
-fn metadata_json(object: &Object) -> Bytes {
-    #[derive(serde::Deserialize)]
-    struct Outline<'a> {
-        #[serde(borrow)]
-        metadata: &'a RawValue,
-    }
-    let Outline { metadata } = serde_json::from_slice(&object.json).expect("the store has read this metadata");
-    [r#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#, metadata.get(), "}"]
-        .concat()
-        .into()
+fn metadata_json(object: &Object) -> Vec<u8> {
+    let head = br#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#;
+    [head, &object.metadata_json()[..], b"}"].concat()
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use skiff_model::Timestamp;
+use skiff_store::Object;
 
 use crate::custom::json_path::JsonPath;
 use crate::kinds::{Kind, count, text, time};
@@ -114,18 +115,35 @@ pub(super) fn head(kind: &Kind, metadata: Value) -> Value {
 }
 
 pub(super) fn row(kind: &Kind, object: Value, carried: RowObject, now: Timestamp) -> Value {
-    let cell = |column: &Column| match &column.cell {
-        Cell::Field(pointer, unset) => object.pointer(pointer).filter(|value| *value != "").unwrap_or(unset).clone(),
-        Cell::Computed(cell) => cell(&object, now),
-        Cell::Found(path) => typed(path.as_ref().and_then(|path| path.first(&object)), &column.json_type, now),
-    };
-    let cells = kind.columns.iter().map(cell).collect();
+    let cells = cells(kind, &object, now);
     let object = match carried {
         RowObject::None => Value::Null,
         RowObject::Metadata => super::metadata_only(object),
         RowObject::Whole => object,
     };
     Value::from_iter([("cells", cells), ("object", object)])
+}
+
+/// The same in JSON, for which only what the cells show is parsed.
+pub(super) fn write_row(kind: &Kind, object: &Object, carried: RowObject, now: Timestamp, out: &mut Vec<u8>) {
+    out.extend(br#"{"cells":"#);
+    serde_json::to_writer(&mut *out, &cells(kind, &kind.load_for_columns(object), now)).expect("a value is JSON");
+    out.extend(br#","object":"#);
+    match carried {
+        RowObject::None => out.extend(b"null"),
+        RowObject::Metadata => out.extend(super::metadata_json(object)),
+        RowObject::Whole => kind.write_json(object, out),
+    }
+    out.push(b'}');
+}
+
+fn cells(kind: &Kind, object: &Value, now: Timestamp) -> Value {
+    let cell = |column: &Column| match &column.cell {
+        Cell::Field(pointer, unset) => object.pointer(pointer).filter(|value| *value != "").unwrap_or(unset).clone(),
+        Cell::Computed(cell) => cell(object, now),
+        Cell::Found(path) => typed(path.as_ref().and_then(|path| path.first(object)), &column.json_type, now),
+    };
+    kind.columns.iter().map(cell).collect()
 }
 
 /// Null if what was found is not of the column's type.

@@ -33,7 +33,7 @@ impl ApiServer {
         let collection = [&*T::KIND.plural, T::KIND.group()].join(".").trim_end_matches('.').to_owned();
         let namespace = Some(namespace.to_owned()).filter(|name| !name.is_empty());
         let page = self.store.list(&Selection { collection, namespace, ..Selection::default() }, None, None)?;
-        page.objects.iter().map(|object| serde_json::from_slice(&object.json).map_err(Status::internal)).collect()
+        page.objects.iter().map(|object| object.decode().map_err(Status::internal)).collect()
     }
 }
 
@@ -90,7 +90,7 @@ impl Call<'_> {
         let Some(stored) = self.server.store.get(&Key::new("namespaces", "", namespace)) else {
             return Err(Status::not_found(&*self.server.kinds.snapshot().core("namespaces")?, namespace));
         };
-        let Namespace { metadata } = serde_json::from_slice(&stored.json).map_err(Status::internal)?;
+        let Namespace { metadata } = serde_json::from_slice(&stored.lean_json()).map_err(Status::internal)?;
         if metadata.deletion_timestamp.is_none() {
             return Ok(());
         }

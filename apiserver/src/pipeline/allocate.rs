@@ -142,7 +142,7 @@ impl Call<'_> {
             holder: Key,
             since: Timestamp,
         }
-        let Ok(Claim { holder, since }) = serde_json::from_slice(&claim.json) else { return false };
+        let Ok(Claim { holder, since }) = claim.decode() else { return false };
         let is_in_flight = claim.revision > self.server.revision_at_start && self.now < after(since, IN_FLIGHT_SECONDS);
         let uses_it = |stored: &Object| self.held_by(&self.target.kind.load(stored)).any(|key| key == claim.key);
         !is_in_flight && !self.server.store.get(&holder).is_some_and(|stored| uses_it(&stored))

@@ -76,7 +76,7 @@ impl Call<'_> {
                 metadata["remainingItemCount"] = remaining.into();
             }
         }
-        Ok(self.format.list(&self.target.kind, metadata, page.objects, self.now))
+        self.format.list(&self.target.kind, metadata, &page.objects, self.now).await
     }
 
     /// The revision that the answer must not be older than. `0` means any.

@@ -149,7 +149,7 @@ impl Stream {
         while size < CHUNK
             && let Some(notice) = self.watch.try_next()
         {
-            size += if let Notice::Event(event) = &notice { event.object.json.len() } else { 0 };
+            size += if let Notice::Event(event) = &notice { event.object.size() } else { 0 };
             notices.push(notice);
         }
         Some(notices)

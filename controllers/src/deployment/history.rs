@@ -46,7 +46,7 @@ impl<'a> History<'a> {
 
     /// Its number, and the user's own annotations, such as `kubernetes.io/change-cause`.
     pub fn annotations_of_current(&self, deployment: &Deployment) -> Labels {
-        let mut annotations = deployment.metadata.annotations.clone();
+        let mut annotations = (*deployment.metadata.annotations).clone();
         annotations.retain(|key, _| {
             !key.starts_with("deployment.kubernetes.io/") && key != "kubectl.kubernetes.io/last-applied-configuration"
         });

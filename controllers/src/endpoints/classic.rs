@@ -69,7 +69,7 @@ pub fn keep(plan: &mut Plan, existing: Option<&Arc<Endpoints>>, wanted: &Wanted)
     let (subsets, mut labels) = (subsets(&wanted.groups), wanted.labels.clone());
     labels.insert(MANAGER_LABEL.0.into(), MANAGER_LABEL.1.into());
     match existing {
-        Some(existing) if existing.subsets == subsets && existing.metadata.labels == labels => {}
+        Some(existing) if existing.subsets == subsets && *existing.metadata.labels == labels => {}
         Some(existing) => {
             let metadata = json!({"labels": label_patch(&existing.metadata.labels, &labels)});
             plan.patch(existing, json!({"metadata": metadata, "subsets": subsets}), "its addresses have changed");

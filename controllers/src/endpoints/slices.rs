@@ -96,7 +96,7 @@ fn write(plan: &mut Plan, Content { slice, ports, endpoints }: &Content, wanted:
     labels.extend([(SERVICE_LABEL.into(), name.clone()), (MANAGER_LABEL.into(), manager.into())]);
     match slice {
         Some(slice)
-            if slice.metadata.labels == labels
+            if *slice.metadata.labels == labels
                 && slice.ports == *ports
                 && slice.endpoints.iter().eq(endpoints.iter().copied()) => {}
         Some(slice) => {

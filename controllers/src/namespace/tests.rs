@@ -32,7 +32,8 @@ fn a_held_namespace_names_what_holds_it() {
 #[test]
 fn a_namespace_goes_only_when_live_reads_find_it_empty() {
     let plan = plan_with([]);
-    assert!(confirms_first(&plan));
+    assert!(matches!(plan.actions().next(), Some(Action::DeleteAll { kind, .. }) if *kind == Kind::EVENT));
+    assert_eq!(plan.actions().skip(1).take_while(|action| matches!(action, Action::Confirm(_))).count(), 3);
     assert!(matches!(plan.actions().last(), Some(Action::Replace { subresource: "finalize", .. })));
 }
 

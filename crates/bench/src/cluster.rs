@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -26,6 +27,12 @@ pub struct Other {
     /// A shell command that removes it
     #[arg(long = "other-down", value_name = "COMMAND", requires = "up")]
     down: Option<String>,
+    /// A shell command that stops its control plane, and keeps the data
+    #[arg(long = "other-stop", value_name = "COMMAND", requires_all = ["up", "resume"])]
+    stop: Option<String>,
+    /// A shell command that starts it again, and returns when it is ready
+    #[arg(long = "other-resume", value_name = "COMMAND", requires = "stop")]
+    resume: Option<String>,
     /// A shell command that loads the image in $ARCHIVE onto its nodes
     #[arg(long = "other-load", value_name = "COMMAND", requires = "kubeconfig")]
     load: Option<String>,
@@ -42,6 +49,7 @@ pub struct Cluster {
     pub name: &'static str,
     pub kubeconfig: PathBuf,
     up_and_down: Option<(String, String)>,
+    stop_and_resume: Option<(String, String)>,
     load: Option<String>,
     listing: Option<Listing>,
     netns: Option<PathBuf>,
@@ -61,6 +69,7 @@ impl Cluster {
             name: "skiff",
             kubeconfig: home.join("kubeconfig"),
             up_and_down: Some((up.into(), r#""$SKIFF" destroy"#.into())),
+            stop_and_resume: Some((r#""$SKIFF" down"#.into(), up.into())),
             load: Some(r#""$SKIFF" image load "$ARCHIVE""#.into()),
             listing: Some(Listing::SkiffStatus),
             netns: None,
@@ -68,12 +77,13 @@ impl Cluster {
         }
     }
 
-    pub fn other(Other { kubeconfig, up, down, load, pids, netns }: Other) -> Option<Self> {
+    pub fn other(Other { kubeconfig, up, down, stop, resume, load, pids, netns }: Other) -> Option<Self> {
         let (up_and_down, listing) = (up.zip(down), pids.map(Listing::Command));
         Some(Self {
             name: "the other cluster",
             kubeconfig: kubeconfig?,
             up_and_down,
+            stop_and_resume: stop.zip(resume),
             load,
             listing,
             netns,
@@ -106,6 +116,20 @@ impl Cluster {
         self.shell(up, &[("NODES", nodes.to_string().into()), ("RUNTIME", runtime.into())])?;
         let outcome = work();
         outcome.and(self.shell(down, &[]).map(drop))
+    }
+
+    /// Stops a cluster without nodes and starts it again. Returns when the start began, if there is a way to do that.
+    pub fn restart(&self) -> Result<Option<Instant>> {
+        let Some((stop, resume)) = &self.stop_and_resume else { return Ok(None) };
+        self.shell(stop, &[])?;
+        let start = Instant::now();
+        self.shell(resume, &[("NODES", "0".into()), ("RUNTIME", "containerd".into())])?;
+        Ok(Some(start))
+    }
+
+    /// Runs a user's commands, with `$KUBECONFIG` set, and `$SKIFF` for skiff. Call it inside [`Self::reach`].
+    pub fn run(&self, script: &str) -> Result<String> {
+        self.shell(script, &[("KUBECONFIG", self.kubeconfig.clone().into())])
     }
 
     pub fn load(&self, archive: &Path) -> Result<()> {
@@ -151,7 +175,7 @@ impl Cluster {
         let mut command = Command::new("sh");
         // In a group of its own, so that Ctrl-C does not leave a cluster half made.
         command
-            .args(["-c", script])
+            .args(["-ec", script])
             .envs(self.environment.iter().chain(variables).cloned())
             .stdin(Stdio::null())
             .process_group(0);

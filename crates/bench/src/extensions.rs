@@ -8,10 +8,10 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use skiff_control::api::Api;
 
-use crate::round::PATIENCE;
+use crate::round::until;
 
 const GROUP: &str = "bench.example";
-const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const KINDS: usize = 50;
 
 /// The time from sending the definitions, one after another as kubectl does, until an object of each kind is stored.
@@ -20,18 +20,19 @@ pub async fn define_and_use(api: &Api, namespace: &str) -> Result<Duration> {
     for number in 0..KINDS {
         api.write(Method::POST, DEFINITIONS, &definition(number)).await?;
     }
-    let first_use = async |number| {
-        let mut object = database(number);
-        object["metadata"]["name"] = "first".into();
-        loop {
-            match api.write(Method::POST, &path(number, namespace), &object).await {
-                Err(error) if error.is(StatusCode::NOT_FOUND) => tokio::time::sleep(Duration::from_millis(10)).await,
-                outcome => return outcome,
-            }
-        }
-    };
-    tokio::time::timeout(PATIENCE, try_join_all((0..KINDS).map(first_use))).await??;
+    try_join_all((0..KINDS).map(|number| use_first(api, namespace, number))).await?;
     Ok(start.elapsed())
+}
+
+/// Stores an object of a new kind, as soon as that is served.
+pub async fn use_first(api: &Api, namespace: &str, number: usize) -> Result<()> {
+    let mut object = database(number);
+    object["metadata"]["name"] = "first".into();
+    until(async || match api.write(Method::POST, &path(number, namespace), &object).await {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(false),
+        outcome => Ok(outcome.map(|_| true)?),
+    })
+    .await
 }
 
 pub fn path(number: usize, namespace: &str) -> String {
@@ -45,7 +46,7 @@ pub fn database(number: usize) -> Value {
     json!({"apiVersion": format!("{GROUP}/v1"), "kind": format!("Database{number}"), "metadata": {"labels": {"team": "shop"}}, "spec": spec})
 }
 
-fn definition(number: usize) -> Value {
+pub fn definition(number: usize) -> Value {
     let text = json!({"type": "string", "maxLength": 64});
     let count = json!({"type": "integer", "minimum": 0});
     let rules = |rules: &[&str]| rules.iter().map(|rule| json!({"rule": rule})).collect::<Value>();

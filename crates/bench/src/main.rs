@@ -2,7 +2,10 @@
 
 mod cluster;
 mod extensions;
+mod limits;
 mod network;
+mod page;
+mod plot;
 mod pod_start;
 mod pods;
 mod process;
@@ -11,9 +14,11 @@ mod reads;
 mod report;
 mod round;
 mod rows;
+mod rude;
 mod scale;
-
 mod scheduling;
+mod transfers;
+mod wide;
 mod writes;
 
 use std::path::PathBuf;
@@ -22,7 +27,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::cluster::Cluster;
-use crate::report::Samples;
+use crate::report::{Results, Samples};
 
 /// Measures skiff beside another Kubernetes cluster. It needs root, as real nodes do.
 #[derive(Parser)]
@@ -33,6 +38,9 @@ struct Options {
     /// How often everything is measured
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// A Markdown page whose table and plots are to be brought up to date, such as docs/performance.md
+    #[arg(long, value_name = "FILE")]
+    page: Option<PathBuf>,
     #[command(flatten)]
     work: round::Work,
     #[command(flatten, next_help_heading = "The other cluster")]
@@ -53,6 +61,7 @@ fn main() -> Result<()> {
             round::run(cluster, &options.work, samples).with_context(|| format!("cannot measure {}", cluster.name))?;
         }
     }
-    print!("{}", report::table(&contestants[0].1, contestants.get(1).map(|(_, samples)| samples)));
-    Ok(())
+    let results = Results::new(&contestants[0].1, contestants.get(1).map(|(_, samples)| samples));
+    print!("{}", results.table());
+    options.page.map_or(Ok(()), |page| page::update(&page, results).context("cannot update the page"))
 }

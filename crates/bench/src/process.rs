@@ -33,9 +33,18 @@ pub fn total(processes: &[Process], role: &[&str], measure: fn(&Process) -> Resu
 impl Process {
     /// The proportional set size, in which each shared page is split among those who share it.
     pub fn megabytes(&self) -> Result<f64> {
-        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid))?;
-        let kibibytes = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next());
-        Ok(kibibytes.context("it has no Pss")?.parse::<f64>()? * 1024.0 / 1e6)
+        self.memory("smaps_rollup", "Pss:")
+    }
+
+    /// The most that was ever resident. Shared pages count in full.
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        self.memory("status", "VmHWM:")
+    }
+
+    fn memory(&self, file: &str, field: &str) -> Result<f64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid))?;
+        let kibibytes = text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        Ok(kibibytes.with_context(|| format!("it has no {field}"))?.parse::<f64>()? * 1024.0 / 1e6)
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON};
@@ -12,13 +12,14 @@ use skiff_model::{Key, Kind, Random};
 use crate::cluster::Cluster;
 use crate::network::Network;
 use crate::pods::Pods;
-use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, total};
+use crate::process::{AGENT, CONTROL_PLANE, NODE_AGENTS, Process, SECONDS_PER_TICK, SERVER, total};
 use crate::reads::List;
 use crate::report::Samples;
 use crate::rows::{Figure, Row};
 use crate::scheduling::Rule;
+use crate::wide::{Size, Trial};
 use crate::writes::{Encoding, Objects, Rate, Verb};
-use crate::{extensions, pod_start, reaction, reads, scale, scheduling, writes};
+use crate::{extensions, limits, pod_start, reaction, reads, rude, scale, scheduling, writes};
 
 const NODES: usize = 3;
 const SINGLE_STARTS: usize = 5;
@@ -62,7 +63,7 @@ enum Group {
     ControlPlane,
     /// Each verb, in JSON and in protobuf
     Requests,
-    /// Lists and watches, and the memory for many pods
+    /// Lists and watches; the memory and a restart with many pods; rude clients
     Reads,
     /// Custom resources
     Operators,
@@ -80,6 +81,10 @@ enum Group {
     FullNode,
     /// A Service following its pod, among few Services and among many; and DNS
     Network,
+    /// Large objects, and very many. It needs kubectl
+    Wide,
+    /// A long log and a large file. It needs kubectl
+    Transfers,
     /// skiff alone, with thousands of simulated nodes
     Scale,
 }
@@ -112,6 +117,14 @@ pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
     if [Group::Nodes, Group::Pod, Group::Exit, Group::Edit].into_iter().any(|group| work.has(group)) {
         nodes(cluster, work, samples)?;
     }
+    if work.has(Group::Wide) && cluster.is_ours_to_start() {
+        for size in [Size::Tenth, Size::Full] {
+            cluster.with_nodes(0, || trial(cluster, size, samples, async |trial| trial.control_plane().await))?;
+        }
+    }
+    if work.has(Group::Transfers) {
+        transfers(cluster, work, samples)?;
+    }
     if work.has(Group::Network) {
         network(cluster, work, samples)?;
     }
@@ -132,6 +145,10 @@ fn control_plane(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Resul
 }
 
 fn requests(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    if cluster.is_skiff() {
+        samples.add(Row::BareEcho, [limits::echoes_a_second()?]);
+        samples.add(Row::BareSync, limits::syncs(&work.folder)?.into_iter().map(|milliseconds| milliseconds * 1e3));
+    }
     cluster.with_nodes(0, || {
         let processes = cluster.processes()?;
         for encoding in [Encoding::Json, Encoding::Protobuf] {
@@ -142,9 +159,7 @@ fn requests(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()>
                     add_rate(samples, |figure| Row::Requests(verb, encoding, figure), rate);
                 }
                 if encoding == Encoding::Json {
-                    let microseconds = |milliseconds| milliseconds * 1e3;
-                    samples.add(Row::OneWrite, pods.one_at_a_time().await?.into_iter().map(microseconds));
-                    samples.add(Row::BareSync, writes::bare_syncs(&work.folder)?.into_iter().map(microseconds));
+                    samples.add(Row::OneWrite, pods.one_at_a_time().await?.into_iter().map(|time| time * 1e3));
                 }
                 Ok(())
             })?;
@@ -158,18 +173,60 @@ fn reading(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
         pods(cluster, namespace, Encoding::Json, count).await?.measure(Verb::Create, &[]).await.map(drop)
     };
     cluster.with_nodes(0, || {
-        samples.add(Row::FanOut, [in_namespace(cluster, async |namespace| reads::fan_out(cluster, namespace).await)?]);
-        in_namespace(cluster, async |namespace| {
+        add_rate(
+            samples,
+            Row::FanOut,
+            in_namespace(cluster, async |namespace| reads::fan_out(cluster, namespace).await)?,
+        );
+        let (listed, bytes) = in_namespace(cluster, async |namespace| {
             create(namespace, reads::PODS).await?;
             let (api, [json, protobuf]) =
                 (connect(cluster).await?, [Encoding::Json, Encoding::Protobuf].map(List::Whole));
             for how in [json, protobuf, List::ByLabel, List::InPages, List::AsTable].repeat(3) {
-                samples.add(Row::List(how), [milliseconds(reads::list(&api, namespace, how).await?)]);
+                samples.add(Row::List(how), [milliseconds(reads::list(&api, namespace, how).await?.0)]);
             }
-            Ok(())
+            Ok((namespace.to_owned(), reads::list(&api, namespace, json).await?.1))
         })?;
         in_namespace(cluster, async |namespace| create(namespace, 2 * reads::PODS).await)?;
         samples.add(Row::HoldingMemory, idle_megabytes(cluster, work, CONTROL_PLANE)?);
+        samples.add(Row::PeakMemory, total(&cluster.processes()?, CONTROL_PLANE, Process::peak_megabytes)?);
+        if let Some(start) = cluster.restart()? {
+            cluster.reach(async || reads::list(&connect(cluster).await?, &listed, List::ByLabel).await)?;
+            samples.add(Row::Restart, [milliseconds(start.elapsed())]);
+        }
+        if cluster.is_skiff() {
+            let calls = in_namespace(cluster, async |namespace| rude::calls(cluster, namespace).await)?;
+            samples.add(Row::CallsBesideRudeClients, scale::p99(calls));
+            samples.add(Row::PeakBesideRudeClients, total(&cluster.processes()?, SERVER, Process::peak_megabytes)?);
+            samples.add(Row::BareStream, [limits::milliseconds_to_stream(bytes)?]);
+        }
+        Ok(())
+    })
+}
+
+fn transfers(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
+    cluster.with_nodes(1, || {
+        work.archive.iter().try_for_each(|archive| cluster.load(archive))?;
+        [Size::Tenth, Size::Full].into_iter().try_for_each(|size| {
+            trial(cluster, size, samples, async |trial| {
+                let mut pods = Pods::watch(cluster, trial.namespace, &work.image).await?;
+                trial.log(&mut pods).await?;
+                trial.copy(&mut pods, &work.folder).await
+            })
+        })
+    })
+}
+
+fn trial(
+    cluster: &Cluster,
+    size: Size,
+    samples: &mut Samples,
+    cases: impl AsyncFnOnce(&mut Trial) -> Result<()> + Send,
+) -> Result<()> {
+    in_namespace(cluster, async |namespace| {
+        let mut trial = Trial { cluster, api: connect(cluster).await?, namespace, size, milliseconds: Vec::new() };
+        cases(&mut trial).await?;
+        trial.milliseconds.into_iter().for_each(|(case, time)| samples.add(Row::Wide(case, size), [time]));
         Ok(())
     })
 }
@@ -195,7 +252,15 @@ fn at_scale(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()>
         in_namespace(cluster, async |namespace| {
             let api = connect(cluster).await?;
             samples.add(Row::Filled, [scale::fill(&api, namespace, 30 * work.fleet).await?.as_secs_f64()]);
+            let processes = cluster.processes()?;
+            let cpu = |role| total(&processes, role, Process::cpu_seconds).map(Option::unwrap_or_default);
+            let before =
+                [(Row::FullCpu, CONTROL_PLANE, cpu(CONTROL_PLANE)?), (Row::FullServerCpu, SERVER, cpu(SERVER)?)];
             let churn = scale::churn(&api, namespace, work.churn).await?;
+            for (row, role, before) in before {
+                samples.add(row, [(cpu(role)? - before) * 1e3 / f64::from(work.churn)]);
+            }
+            samples.add(Row::FullServerMemory, total(&processes, SERVER, Process::megabytes)?);
             samples.add(Row::SlowCalls, scale::p99(churn.calls));
             samples.add(Row::SlowStarts, scale::p99(churn.starts));
             samples.add(Row::FullMemory, total(&cluster.processes()?, CONTROL_PLANE, Process::megabytes)?);
@@ -235,7 +300,12 @@ fn placing(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> 
                     Some(rule) => {
                         pods as f64 / scheduling::schedule(&api, namespace, scheduler, rule, pods).await?.as_secs_f64()
                     }
-                    None => milliseconds(scheduling::deploy(&api, namespace, pods).await?),
+                    None => {
+                        let (deployed, start) = (scheduling::deploy(&api, namespace, pods).await?, Instant::now());
+                        delete_namespace(&api, namespace).await?;
+                        samples.add(Row::NamespaceDeleted, [milliseconds(start.elapsed())]);
+                        milliseconds(deployed)
+                    }
                 })
             })?;
             samples.add(row, [value]);
@@ -346,22 +416,31 @@ fn in_namespace<T: Send>(cluster: &Cluster, client: impl AsyncFnOnce(&str) -> Re
 
         let outcome = client(&name).await;
         if !cluster.is_ours_to_start() {
-            let path = Kind::NAMESPACE.path(&Key::cluster_wide(&name));
-            api.write(Method::DELETE, &path, &json!({})).await?;
-            until_exists_is(false, &api, &path).await?;
+            delete_namespace(&api, &name).await?;
         }
         outcome
     })
 }
 
-/// Polls, since nothing is being timed meanwhile.
-async fn until_exists_is(wanted: bool, api: &Api, path: &str) -> Result<()> {
-    let poll = async {
-        while api.get::<Value>(path, JSON).await.is_err_and(|error| error.is(StatusCode::NOT_FOUND)) == wanted {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::time::timeout(5 * PATIENCE, poll).await.with_context(|| format!("gave up waiting on {path}"))
+async fn delete_namespace(api: &Api, name: &str) -> Result<()> {
+    let path = Kind::NAMESPACE.path(&Key::cluster_wide(name));
+    api.write(Method::DELETE, &path, &json!({})).await?;
+    until_exists_is(false, api, &path).await
+}
+
+pub async fn until_exists_is(wanted: bool, api: &Api, path: &str) -> Result<()> {
+    let is_missing = async || api.get::<Value>(path, JSON).await.is_err_and(|error| error.is(StatusCode::NOT_FOUND));
+    until(async || Ok(is_missing().await != wanted)).await.context(path.to_owned())
+}
+
+/// Polls, with pauses that add at most a twentieth to the time.
+pub async fn until(holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !holds().await? {
+        ensure!(start.elapsed() < 5 * PATIENCE, "gave up waiting");
+        tokio::time::sleep(start.elapsed() / 20).await;
+    }
+    Ok(())
 }
 
 pub async fn connect(cluster: &Cluster) -> Result<Api> {

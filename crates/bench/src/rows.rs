@@ -1,48 +1,85 @@
 //! What is measured, in the order of the table, and skiff's target for each.
 
+use serde::{Deserialize, Serialize};
+
 use crate::reads::List;
+use crate::wide::{Case, Size};
 use crate::writes::{Encoding, Verb};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Row {
     NodesUp,
     ControlPlaneUp,
+    Restart,
     ControlPlaneMemory,
+    HoldingMemory,
+    PeakMemory,
     AgentMemory,
     IdleCpu,
-    PodStart,
-    BareCri,
+
     Requests(Verb, Encoding, Figure),
+    BareEcho,
     OneWrite,
     BareSync,
+
     List(List),
-    FanOut,
-    HoldingMemory,
+    BareStream,
+    FanOut(Figure),
+
     CustomCreates(Figure),
     Definitions,
+
     Scheduled,
     ScheduledSpread,
     ScheduledApart,
     Deployed,
+    NamespaceDeleted,
+
+    PodStart,
+    BareCri,
     FullNode,
     FullBareCri,
     FullAgentMemory,
     FullAgentCpu,
     Exit,
     Edit,
+
     FirstAnswer,
     FirstAnswerAmongMany,
     Dns,
+
+    Wide(Case, Size),
+
+    CallsBesideRudeClients,
+    PeakBesideRudeClients,
+
     FleetUp,
     Filled,
     SlowCalls,
     SlowStarts,
     NodesLost,
     FullMemory,
+    FullServerMemory,
     FleetMemory,
+    FullCpu,
+    FullServerCpu,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Each with its first row.
+const SECTIONS: [(Row, &str); 10] = [
+    (Row::NodesUp, "A cluster"),
+    (Row::Requests(Verb::Create, Encoding::Json, Figure::Rate), "Requests about one pod"),
+    (Row::List(List::Whole(Encoding::Json)), "Lists and watches"),
+    (Row::CustomCreates(Figure::Rate), "Custom resources"),
+    (Row::Scheduled, "Scheduling on 1,000 nodes"),
+    (Row::PodStart, "Real pods"),
+    (Row::FirstAnswer, "The network"),
+    (Row::Wide(Case::FIRST, Size::Tenth), "Large inputs"),
+    (Row::CallsBesideRudeClients, "Beside rude clients"),
+    (Row::FleetUp, "Simulated nodes"),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Figure {
     Rate,
     Cpu,
@@ -55,15 +92,31 @@ pub enum Target {
     Better(f64),
     /// That, or else within the second factor of a row that nothing can beat.
     BetterOrNear(f64, Row, f64),
+    /// That, or else as much better in the row of the server's CPU time.
+    BetterOrByCpu(f64, Row),
+    /// No slower than the other cluster, and in proportion to the row for a tenth of the size.
+    InProportion(Row),
     /// Within this factor of another of skiff's rows.
     Near(Row, f64),
     Under(f64),
 }
 
 impl Row {
-    /// More is better where the title has "a second".
+    pub fn section(self) -> &'static str {
+        SECTIONS.iter().rfind(|(first, _)| *first <= self).map_or("", |(_, title)| title)
+    }
+
+    pub fn is_shown(self) -> bool {
+        !matches!(self, Row::Wide(_, Size::Tenth))
+    }
+
+    /// Whether more is better.
+    pub fn is_rate(self) -> bool {
+        self.describe().0.contains(" a second")
+    }
+
     pub fn describe(self) -> (String, Target) {
-        use Target::{Better, BetterOrNear, Near, None, Under};
+        use Target::{Better, BetterOrByCpu, BetterOrNear, InProportion, Near, None, Under};
         let (title, target) = match self {
             Row::NodesUp => ("up to three Ready nodes (ms)", Better(4.0)),
             Row::ControlPlaneUp => ("up without nodes to a first answer (ms)", Better(20.0)),
@@ -72,10 +125,24 @@ impl Row {
             Row::IdleCpu => ("idle cluster of three nodes (millicores)", Better(10.0)),
             Row::PodStart => ("one pod from create to Ready (ms)", BetterOrNear(3.0, Row::BareCri, 1.2)),
             Row::BareCri => ("the bare CRI calls for that pod (ms)", None),
+            Row::Restart => ("a restart with 30,000 pods, to a list (ms)", Better(5.0)),
+            Row::PeakMemory => ("the peak until then, lists and all (MB RSS)", None),
             Row::Requests(verb, encoding, Figure::Rate) => {
-                (&*format!("{verb:?} in {encoding:?}: pods a second").to_lowercase(), Better(10.0))
+                let title = format!("{} in {encoding}: pods a second", format!("{verb:?}").to_lowercase());
+                return (title, BetterOrByCpu(10.0, Row::Requests(verb, encoding, Figure::Cpu)));
             }
-            Row::Requests(.., Figure::Cpu) | Row::CustomCreates(Figure::Cpu) => ("the server's CPU for one (µs)", None),
+            Row::Requests(.., Figure::Cpu) | Row::CustomCreates(Figure::Cpu) | Row::FanOut(Figure::Cpu) => {
+                ("&emsp;the server's CPU for one (µs)", None)
+            }
+            Row::BareEcho => ("bare TLS echoes of that pod a second", None),
+            Row::BareStream => ("the whole list's bytes over bare TLS (ms)", None),
+            Row::Wide(case, _) => return (format!("{case} (ms)"), InProportion(Row::Wide(case, Size::Tenth))),
+            Row::NamespaceDeleted => ("deleting its namespace (ms)", Better(10.0)),
+            Row::CallsBesideRudeClients => ("p99 of another client's calls (ms)", Under(1000.0)),
+            Row::PeakBesideRudeClients => ("the API server's peak, with 30,000 pods (MB RSS)", None),
+            Row::FullServerMemory => ("&emsp;of that, the API server", None),
+            Row::FullCpu => ("the control plane while pods come and go (millicores)", None),
+            Row::FullServerCpu => ("&emsp;of that, the API server", None),
             Row::OneWrite => ("one client's create (µs)", BetterOrNear(3.0, Row::BareSync, 2.0)),
             Row::BareSync => ("a bare write and sync of that pod (µs)", None),
             Row::List(List::Whole(Encoding::Json)) => ("a list of 10,000 pods (ms)", Better(10.0)),
@@ -83,11 +150,13 @@ impl Row {
             Row::List(List::ByLabel) => ("a tenth of it, by label (ms)", Better(10.0)),
             Row::List(List::InPages) => ("that list in pages of 500 (ms)", Better(10.0)),
             Row::List(List::AsTable) => ("that list as a table (ms)", Better(10.0)),
-            Row::FanOut => ("events a second to 1,000 watchers", Better(10.0)),
+            Row::FanOut(Figure::Rate) => {
+                ("events a second to 1,000 watchers", BetterOrByCpu(10.0, Row::FanOut(Figure::Cpu)))
+            }
             Row::HoldingMemory => ("a control plane with 30,000 pods (MB PSS)", Better(5.0)),
             Row::CustomCreates(Figure::Rate) => ("custom objects with CEL rules created a second", Better(10.0)),
             Row::Definitions => ("50 CRDs from nothing to an object of each (ms)", Better(20.0)),
-            Row::Scheduled => ("pods scheduled a second, 1,000 nodes", Better(10.0)),
+            Row::Scheduled => ("plain pods scheduled a second", Better(10.0)),
             Row::ScheduledSpread => ("pods spread over zones a second", Better(10.0)),
             Row::ScheduledApart => ("pods with anti-affinity scheduled a second", Better(10.0)),
             Row::Deployed => ("a Deployment from nothing to all pods bound (ms)", Better(10.0)),

@@ -18,7 +18,7 @@ use crate::writes;
 
 pub const NODES: usize = 1000;
 const ZONES: usize = 10;
-const AT_ONCE: usize = 32;
+pub const AT_ONCE: usize = 32;
 
 /// They send no heartbeats, so whatever is measured must be over in the 50 s before they count as lost.
 pub async fn add_nodes(api: &Api) -> Result<()> {
@@ -70,14 +70,19 @@ pub async fn schedule(api: &Api, namespace: &str, scheduler: &Process, rule: Rul
 /// The time from making a Deployment until all its pods are bound.
 pub async fn deploy(api: &Api, namespace: &str, replicas: usize) -> Result<Duration> {
     let bound = all_bound(api, namespace, replicas).await?;
-    let Value::Object(pod) = template(Rule::None) else { unreachable!("a pod is an object") };
+    let start = Instant::now();
+    api.write(Method::POST, &Kind::DEPLOYMENT.collection_path(namespace), &deployment("shop", replicas)).await?;
+    bound.await.map(|()| start.elapsed())
+}
+
+/// Its pods go as soon as they are deleted, since no agent would confirm that they have stopped.
+pub fn deployment(name: &str, replicas: usize) -> Value {
+    let mut pod = template(Rule::None);
+    (pod["metadata"]["labels"]["shop"], pod["spec"]["terminationGracePeriodSeconds"]) = (name.into(), 0.into());
     let labels = &pod["metadata"]["labels"];
     let template = json!({"metadata": {"labels": labels}, "spec": pod["spec"]});
-    let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "shop"},
-        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}});
-    let start = Instant::now();
-    api.write(Method::POST, &Kind::DEPLOYMENT.collection_path(namespace), &deployment).await?;
-    bound.await.map(|()| start.elapsed())
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}})
 }
 
 fn template(rule: Rule) -> Value {
@@ -99,13 +104,13 @@ fn template(rule: Rule) -> Value {
     pod
 }
 
-async fn create_all(api: &Api, path: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
+pub async fn create_all(api: &Api, path: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
     let create = async |object| api.write(Method::POST, path, &object).await.map(drop);
     Ok(stream::iter(objects).map(create).buffer_unordered(AT_ONCE).try_collect().await?)
 }
 
 /// Opens a watch, and returns a wait for so many bindings. It decodes nothing, to leave the CPUs to the cluster.
-async fn all_bound(api: &Api, namespace: &str, pods: usize) -> Result<impl Future<Output = Result<()>>> {
+pub async fn all_bound(api: &Api, namespace: &str, pods: usize) -> Result<impl Future<Output = Result<()>>> {
     let path = format!("{}?watch=true&fieldSelector=spec.nodeName!%3D", Kind::POD.collection_path(namespace));
     let open = async move || api.open(http::Request::get(&path).header(ACCEPT, METADATA_ONLY), Bytes::new()).await;
     let mut events = open().await?.into_body();

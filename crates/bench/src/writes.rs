@@ -1,8 +1,7 @@
 //! Requests about single objects, from clients with a connection each.
 
 use std::cell::RefCell;
-use std::io::Write;
-use std::path::Path;
+use std::fmt;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, MERGE_PATCH};
 use skiff_schema::protobuf;
@@ -18,10 +18,10 @@ use crate::cluster::Cluster;
 use crate::process::{Process, SERVER, total};
 use crate::round::{connect, milliseconds};
 
-const CLIENTS: u32 = 32;
-const TIMED_ALONE: u32 = 200;
+pub const CLIENTS: u32 = 32;
+pub const TIMED_ALONE: u32 = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Verb {
     Create,
     Get,
@@ -33,10 +33,9 @@ pub enum Verb {
 }
 
 /// Of bodies and answers. A patch is JSON either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Encoding {
     Json,
-    /// For pods only.
     Protobuf,
 }
 
@@ -44,6 +43,18 @@ pub struct Rate {
     pub per_second: f64,
     /// Of the API server and its store, for one request.
     pub cpu_microseconds: Option<f64>,
+}
+
+impl Rate {
+    pub async fn of(count: f64, processes: &[Process], work: impl Future<Output = Result<()>>) -> Result<Rate> {
+        let (cpu_before, start) = (total(processes, SERVER, Process::cpu_seconds)?, Instant::now());
+        work.await?;
+        let (elapsed, cpu_after) = (start.elapsed(), total(processes, SERVER, Process::cpu_seconds)?);
+        Ok(Rate {
+            per_second: count / elapsed.as_secs_f64(),
+            cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / count),
+        })
+    }
 }
 
 /// Numbered copies of one object.
@@ -72,14 +83,7 @@ impl Objects {
     /// The client shares the CPUs with the server, so it encodes every request beforehand and decodes no answer.
     pub async fn measure(&self, verb: Verb, processes: &[Process]) -> Result<Rate> {
         let requests = self.prepare(verb).await?;
-        let (cpu_before, start) = (total(processes, SERVER, Process::cpu_seconds)?, Instant::now());
-        send(&self.clients, requests).await?;
-        let (elapsed, cpu_after) = (start.elapsed(), total(processes, SERVER, Process::cpu_seconds)?);
-        let count = f64::from(self.count);
-        Ok(Rate {
-            per_second: count / elapsed.as_secs_f64(),
-            cpu_microseconds: cpu_before.zip(cpu_after).map(|(before, after)| (after - before) * 1e6 / count),
-        })
+        Rate::of(f64::from(self.count), processes, send(&self.clients, requests)).await
     }
 
     /// The milliseconds of each of some creates, with no other under way.
@@ -149,11 +153,7 @@ impl Objects {
     }
 
     fn with_body(&self, head: http::request::Builder, object: &Value) -> Request {
-        let body = match self.encoding {
-            Encoding::Json => object.to_string().into(),
-            Encoding::Protobuf => protobuf::encode(object, &skiff_schema::builtin("io.k8s.api.core.v1.Pod")).into(),
-        };
-        (head.header(CONTENT_TYPE, self.encoding.media_type()), body)
+        (head.header(CONTENT_TYPE, self.encoding.media_type()), self.encoding.encode(object))
     }
 }
 
@@ -161,9 +161,24 @@ impl Encoding {
     pub fn media_type(self) -> &'static str {
         if self == Self::Json { JSON } else { protobuf::MEDIA_TYPE }
     }
+
+    /// Protobuf is for kinds of the core group only.
+    pub fn encode(self, object: &Value) -> Bytes {
+        let schema = || format!("io.k8s.api.core.v1.{}", object["kind"].as_str().unwrap_or_default());
+        match self {
+            Self::Json => object.to_string().into(),
+            Self::Protobuf => protobuf::encode(object, &skiff_schema::builtin(&schema())).into(),
+        }
+    }
 }
 
-async fn send(clients: &[Api], requests: Vec<Request>) -> Result<()> {
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Json { "JSON" } else { "protobuf" })
+    }
+}
+
+pub async fn send(clients: &[Api], requests: Vec<Request>) -> Result<()> {
     let requests = RefCell::new(requests.into_iter());
     let next = || requests.borrow_mut().next();
     let client = async |api: &Api| {
@@ -173,18 +188,6 @@ async fn send(clients: &[Api], requests: Vec<Request>) -> Result<()> {
         anyhow::Ok(())
     };
     try_join_all(clients.iter().map(client)).await.map(drop)
-}
-
-/// The milliseconds of each of some appends of a pod to a plain file, with their syncs. No durable write is quicker.
-pub fn bare_syncs(folder: &Path) -> Result<Vec<f64>> {
-    let (mut file, pod) = (tempfile::tempfile_in(folder)?, pod().to_string());
-    let sync = |_| {
-        let start = Instant::now();
-        file.write_all(pod.as_bytes())?;
-        file.sync_data()?;
-        Ok(milliseconds(start.elapsed()))
-    };
-    (0..TIMED_ALONE).map(sync).collect()
 }
 
 /// It names a scheduler that does not exist, so it is only stored and watched, even where there are nodes.

@@ -10,8 +10,7 @@ use http::header::ACCEPT;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-use skiff_model::{Key, Kind, Metadata, Random, Revision, View};
+use skiff_model::{Key, Kind, Meta, Metadata, Random, Revision, View};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -30,7 +29,7 @@ pub(crate) struct Watch {
     pub field_selector: String,
     pub label_selector: String,
     accept: &'static str,
-    decode: fn(&str) -> serde_json::Result<Arc<dyn View>>,
+    decode: fn(&str) -> Decoded,
     api: Api,
     /// What the API server calls the open stream. Each has a new name, as the last may linger there.
     stream_id: Mutex<String>,
@@ -58,10 +57,26 @@ enum Position {
 }
 
 #[derive(Deserialize)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+struct Line<T> {
+    r#type: LineType,
+    object: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum LineType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+type Decoded = serde_json::Result<Line<Arc<dyn View>>>;
+
+fn decode<T: View + DeserializeOwned>(line: &str) -> Decoded {
+    let Line::<T> { r#type, object } = serde_json::from_str(line)?;
+    Ok(Line { r#type, object: Arc::new(object) })
 }
 
 impl Watch {
@@ -72,7 +87,7 @@ impl Watch {
             field_selector: field_selector.to_owned(),
             label_selector: String::new(),
             accept,
-            decode: |json| Ok(Arc::new(serde_json::from_str::<T>(json)?)),
+            decode: decode::<T>,
             api,
             stream_id: Mutex::default(),
             progress: Mutex::new(Progress::Empty),
@@ -130,15 +145,15 @@ impl Watch {
         *self.stream_id.lock() = id;
         let mut body = self.api.open(request, Bytes::new()).await?.into_body();
 
-        let mut line = Vec::new();
+        let mut unread = Vec::new();
         while let Some(chunk) = api::next_chunk(&mut body).await? {
-            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    self.apply(serde_json::from_slice(&line)?, position)?;
-                    line.clear();
-                }
+            let whole = memchr::memrchr(b'\n', &chunk).map_or(0, |end| end + 1);
+            if whole > 0 {
+                let lines = [&std::mem::take(&mut unread), &chunk[..whole]].concat();
+                let lines = str::from_utf8(&lines).map_err(<serde_json::Error as serde::de::Error>::custom)?;
+                lines.lines().try_for_each(|line| self.apply(line, position))?;
             }
+            unread.extend_from_slice(&chunk[whole..]);
             if let Position::Following(revision) = position {
                 self.advance(Progress::At(*revision));
             }
@@ -146,17 +161,21 @@ impl Watch {
         Ok(())
     }
 
-    fn apply(&self, Line { r#type, object }: Line, position: &mut Position) -> Result<(), ApiError> {
-        let json = object.get();
-        if r#type == "ERROR" {
-            let status: kube::core::Status = serde_json::from_str(json)?;
-            return Err(ApiError::from_status(status.code, status, None));
+    fn apply(&self, line: &str, position: &mut Position) -> Result<(), ApiError> {
+        let Line { r#type, object } = self.read(line)?;
+        let (key, revision) = (object.meta().key(), object.meta().resource_version);
+        match r#type {
+            LineType::Added | LineType::Modified => self.store.set(key.clone(), Some(object)),
+            LineType::Deleted => self.store.set(key.clone(), None),
+            LineType::Bookmark => {
+                self.apply_bookmark(object.meta(), position);
+                return Ok(());
+            }
+            LineType::Error => {
+                let Line::<kube::core::Status> { object: status, .. } = serde_json::from_str(line)?;
+                return Err(ApiError::from_status(status.code, status, None));
+            }
         }
-        let (key, revision) = match r#type {
-            "BOOKMARK" => return self.apply_bookmark(json, position),
-            "DELETED" => self.remove(json)?,
-            _ => self.insert(json)?,
-        };
         match position {
             Position::Listing { unseen } => drop(unseen.remove(&key)),
             Position::Following(reached) => *reached = revision,
@@ -164,37 +183,25 @@ impl Watch {
         Ok(())
     }
 
-    fn apply_bookmark(&self, json: &str, position: &mut Position) -> Result<(), ApiError> {
-        let Bookmark { metadata } = serde_json::from_str(json)?;
+    /// One odd object must not stop the watch. Typed caches pass over it, and it can still be collected.
+    fn read(&self, line: &str) -> Decoded {
+        (self.decode)(line).or_else(|error| {
+            let line = decode::<Metadata>(line)?;
+            if matches!(line.r#type, LineType::Added | LineType::Modified) {
+                tracing::error!("cannot read {} {}: {error}", self.store.kind().name, line.object.meta().key());
+            }
+            Ok(line)
+        })
+    }
+
+    fn apply_bookmark(&self, bookmark: &Meta, position: &mut Position) {
         if let Position::Listing { unseen } = position {
-            if !metadata.annotations.contains_key("k8s.io/initial-events-end") {
-                return Ok(());
+            if bookmark.annotation("k8s.io/initial-events-end").is_none() {
+                return;
             }
             std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None));
         }
-        *position = Position::Following(metadata.resource_version);
-        Ok(())
-    }
-
-    fn insert(&self, json: &str) -> Result<(Key, Revision), ApiError> {
-        let object = match (self.decode)(json) {
-            Ok(object) => object,
-            // One odd object must not stop the watch. Typed caches pass over it, and it can still be collected.
-            Err(error) => {
-                let object: Metadata = serde_json::from_str(json)?;
-                tracing::error!("cannot read {} {}: {error}", self.store.kind().name, object.metadata.key());
-                Arc::new(object)
-            }
-        };
-        let (key, revision) = (object.meta().key(), object.meta().resource_version);
-        self.store.set(key.clone(), Some(object));
-        Ok((key, revision))
-    }
-
-    fn remove(&self, json: &str) -> Result<(Key, Revision), ApiError> {
-        let Metadata { metadata } = serde_json::from_str(json)?;
-        self.store.set(metadata.key(), None);
-        Ok((metadata.key(), metadata.resource_version))
+        *position = Position::Following(bookmark.resource_version);
     }
 
     /// Waits until the store has had its first list.
@@ -243,17 +250,4 @@ impl Watch {
             advanced.await;
         }
     }
-}
-
-#[derive(Deserialize)]
-struct Bookmark {
-    metadata: BookmarkMeta,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct BookmarkMeta {
-    resource_version: Revision,
-    #[serde(default)]
-    annotations: skiff_model::Labels,
 }

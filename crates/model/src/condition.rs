@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::whole_second;
+use crate::{Shared, whole_second};
 
 /// Has the fields of every kind's conditions, so that writing a list back loses nothing of another writer's.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
@@ -27,7 +27,7 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Truth {
     True,
     False,
@@ -60,7 +60,7 @@ impl Condition {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Conditions(Vec<Condition>);
+pub struct Conditions(Shared<Vec<Condition>>);
 
 impl Conditions {
     pub fn get(&self, r#type: &str) -> Option<&Condition> {

@@ -19,6 +19,7 @@ mod random;
 mod resources;
 mod selector;
 pub mod service;
+mod shared;
 pub mod storage;
 pub mod support;
 mod view;
@@ -38,6 +39,7 @@ pub use quantity::{Quantity, QuantityError};
 pub use random::Random;
 pub use resources::Resources;
 pub use selector::{LabelSelector, Labels, Operator, Requirement, SelectorError};
+pub use shared::Shared;
 pub use view::{Metadata, Object, Refer, Reference, View};
 
 /// The Kubernetes version whose API skiff speaks, as the API server and the agents report it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Kind, Labels};
+use crate::{Kind, Labels, Shared};
 
 /// An object's `metadata`, without its `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -21,9 +21,9 @@ pub struct Meta {
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: Labels,
-    pub annotations: Labels,
-    pub owner_references: Vec<OwnerReference>,
+    pub labels: Shared<Labels>,
+    pub annotations: Shared<Labels>,
+    pub owner_references: Shared<Vec<OwnerReference>>,
     pub finalizers: Vec<String>,
 }
 
@@ -73,7 +73,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
     pub api_version: String,

@@ -75,6 +75,7 @@ macro_rules! object {
 /// The view that fits every kind.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Metadata {
+    #[serde(default)]
     pub metadata: Meta,
 }
 

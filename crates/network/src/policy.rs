@@ -133,7 +133,7 @@ impl Policies {
             pod.spec.named_ports =
                 ports.iter().map(|&(name, protocol, number)| ContainerPort::named(name, protocol, number)).collect();
             (pod.metadata.namespace, pod.metadata.labels) =
-                ("kube-system".into(), [((*key).into(), (*value).into())].into());
+                ("kube-system".into(), [((*key).into(), (*value).into())].into_iter().collect());
             Member { address: *address, is_local: false, pod: pod.into() }
         };
         let real =
@@ -178,7 +178,7 @@ impl Loop<Install> for Policies {
             tokio::join!(self.0.runtime.catch_up_on(pods, newest), self.0.runtime.catch_up_on(namespaces, newest));
             observed.members = self.members(pods);
             observed.namespaces =
-                namespaces.all().iter().map(|it| (it.metadata.name.clone(), it.metadata.labels.clone())).collect();
+                namespaces.all().iter().map(|it| (it.metadata.name.clone(), (*it.metadata.labels).clone())).collect();
         }
         Ok(Some(observed))
     }

@@ -94,6 +94,8 @@ pub struct Struct {
     pub json_schema: Option<JsonSchema>,
     /// The fields that are written even if not set.
     pub(crate) filled: Vec<usize>,
+    /// Of each field's name. Every walk looks up every name, and numbers are quicker to search than text.
+    sketches: Vec<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +110,8 @@ impl Struct {
         fields.sort_by(|a, b| a.name.cmp(&b.name));
         let is_filled = |facts: &Facts| facts.default.is_some() || facts.is_always_written();
         let filled = (0..fields.len()).filter(|&index| is_filled(&fields[index].facts)).collect();
-        Struct { name: name.into(), atomic, fields, json_schema: None, filled }
+        let sketches = fields.iter().map(|field| sketch(&field.name)).collect();
+        Struct { name: name.into(), atomic, fields, json_schema: None, filled, sketches }
     }
 
     /// The type of a custom kind, from its `openAPIV3Schema`.
@@ -130,7 +133,9 @@ impl Struct {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.fields.binary_search_by(|field| field.name.as_str().cmp(name)).ok().map(|index| &self.fields[index])
+        let wanted = sketch(name);
+        let mut all = self.sketches.iter().zip(&self.fields);
+        all.find(|(sketch, field)| **sketch == wanted && field.name == name).map(|(_, field)| field)
     }
 
     /// The value with nothing set and no defaults: only the fields that are always written.
@@ -158,6 +163,12 @@ impl Struct {
         };
         Struct::new(name, false, [text("apiVersion"), text("kind"), metadata].into_iter().chain(content).collect())
     }
+}
+
+/// Tells most names apart, by their length and ends.
+fn sketch(name: &str) -> u32 {
+    let [first, last] = [name.as_bytes().first(), name.as_bytes().last()].map(|byte| byte.copied().unwrap_or_default());
+    u32::from_le_bytes([first, last, name.len() as u8, 0])
 }
 
 impl Facts {

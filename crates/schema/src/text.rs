@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 use skiff_model::FieldPath;
@@ -24,9 +24,15 @@ pub enum SyntaxError {
 }
 
 pub fn from_json(bytes: &[u8]) -> Result<Document, SyntaxError> {
-    let mut duplicates = Vec::new();
-    let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
-    let value = Reader { path: FieldPath::Root, duplicates: &mut duplicates }.deserialize(&mut json);
+    from_json_without(bytes, &[])
+}
+
+/// Passes over the fields that are named in `skipped`, at any depth.
+pub fn from_json_without(bytes: &[u8], skipped: &[&str]) -> Result<Document, SyntaxError> {
+    let text = str::from_utf8(bytes).map_err(|error| SyntaxError::Json(serde::de::Error::custom(error)))?;
+    let (mut json, mut duplicates) =
+        (serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')), Vec::new());
+    let value = Reader { path: FieldPath::Root, duplicates: &mut duplicates, skipped }.deserialize(&mut json);
     let value = value.and_then(|value| json.end().map(|()| value)).map_err(SyntaxError::Json)?;
     Ok(Document { value, duplicates })
 }
@@ -66,6 +72,7 @@ pub fn to_yaml(value: &Value) -> String {
 struct Reader<'a> {
     path: FieldPath<'a>,
     duplicates: &'a mut Vec<String>,
+    skipped: &'a [&'a str],
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
@@ -98,19 +105,23 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        let Reader { path, duplicates } = self;
+        let Reader { path, duplicates, skipped } = self;
         let mut items = Vec::new();
-        while let Some(item) = source.next_element_seed(Reader { path: path.item(items.len()), duplicates })? {
+        while let Some(item) = source.next_element_seed(Reader { path: path.item(items.len()), duplicates, skipped })? {
             items.push(item);
         }
         Ok(Value::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        let Reader { path, duplicates } = self;
+        let Reader { path, duplicates, skipped } = self;
         let mut fields = Map::new();
         while let Some(name) = source.next_key::<String>()? {
-            let value = source.next_value_seed(Reader { path: path.field(&name), duplicates })?;
+            if skipped.contains(&name.as_str()) {
+                source.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            let value = source.next_value_seed(Reader { path: path.field(&name), duplicates, skipped })?;
             match fields.entry(name) {
                 Entry::Vacant(slot) => drop(slot.insert(value)),
                 Entry::Occupied(mut slot) => {

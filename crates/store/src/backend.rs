@@ -33,8 +33,14 @@ pub(crate) struct Commit {
 
 /// Where a backend reports, in order of revision, what is durable.
 pub(crate) trait Feed: Send + Sync {
-    /// Gives all that was stored before this start, once and first.
-    fn restore(&self, objects: Vec<Object>, revision: Revision);
+    /// Gives an object that was stored before this start.
+    fn restore(&self, key: Key, revision: Revision, json: Vec<u8>) -> Result<(), Error>;
+
+    /// Says that all are restored, and what the latest revision was.
+    fn start(&self, revision: Revision);
+
+    /// As of the last commit given. It saves a backend with one writer from reading.
+    fn revision_of(&self, key: &Key) -> Option<Revision>;
 
     /// Gives the next commits, and gets the outcome of each.
     fn publish(&self, commits: Vec<Commit>) -> Vec<Outcome>;

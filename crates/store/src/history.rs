@@ -11,7 +11,7 @@ use crate::{Error, Object, Revision};
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 const KEPT_BYTES: usize = 64 << 20;
 /// Roughly what a change holds on to, beside the JSON.
-const OVERHEAD_BYTES: usize = 256;
+const OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone)]
 pub(crate) struct Change {
@@ -24,8 +24,7 @@ pub(crate) struct Change {
 impl Change {
     /// What would be freed if this were forgotten. A written object is counted by the change that replaces it.
     fn bytes(&self) -> usize {
-        let replaced = self.before.as_ref().map_or(0, |object| object.json.len());
-        OVERHEAD_BYTES + replaced + if self.removed { self.object.json.len() } else { 0 }
+        OVERHEAD_BYTES + self.before.as_ref().map_or(0, |object| object.packed().weight())
     }
 }
 

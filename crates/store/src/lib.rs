@@ -7,10 +7,12 @@ mod backend;
 mod history;
 mod key;
 mod list;
+mod mailbox;
 mod memory;
 mod mirror;
 mod object;
 mod on_disk;
+mod packed;
 mod selection;
 mod volatile;
 mod watch;
@@ -100,7 +102,7 @@ impl Store {
     /// Stores `json` if the key is at revision `expected`; `None` expects no object.
     /// It must be an object with a `metadata.name` and no `metadata.resourceVersion`.
     pub async fn put(&self, key: Key, expected: Option<Revision>, json: Vec<u8>) -> Result<Arc<Object>, Error> {
-        let draft = object::Draft::new(&key, json)?;
+        let draft = self.memory.draft(&key, json)?;
         self.backend.swap(Swap { key, expected, value: Some(draft) }).await
     }
 

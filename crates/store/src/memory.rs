@@ -8,6 +8,8 @@ use tokio::sync::SetOnce;
 
 use crate::backend::{Commit, Feed, Outcome};
 use crate::history::{Change, History};
+use crate::object::Draft;
+use crate::packed::Models;
 use crate::selection::Term;
 use crate::watch::Watchers;
 use crate::{Error, Key, Object, Revision};
@@ -15,6 +17,7 @@ use crate::{Error, Key, Object, Revision};
 #[derive(Default)]
 pub(crate) struct Memory {
     state: RwLock<State>,
+    models: Models,
     failure: SetOnce<Error>,
 }
 
@@ -45,18 +48,29 @@ impl Memory {
         self.state.write()
     }
 
+    pub fn draft(&self, key: &Key, json: Vec<u8>) -> Result<Draft, Error> {
+        Draft::new(key, self.models.pack(key, &json), json)
+    }
+
     pub async fn failure(&self) -> Error {
         self.failure.wait().await.clone()
     }
 }
 
 impl Feed for Memory {
-    fn restore(&self, objects: Vec<Object>, revision: Revision) {
+    fn restore(&self, key: Key, revision: Revision, json: Vec<u8>) -> Result<(), Error> {
+        let object = Arc::new(self.draft(&key, json)?.into_object(key.clone(), revision));
+        self.write().collection(key.collection()).replace(&key, Some(object));
+        Ok(())
+    }
+
+    fn start(&self, revision: Revision) {
         let mut state = self.write();
         (state.revision, state.history) = (revision, History::starting_at(revision));
-        for object in objects {
-            state.collection(object.key.collection()).replace(&object.key.clone(), Some(Arc::new(object)));
-        }
+    }
+
+    fn revision_of(&self, key: &Key) -> Option<Revision> {
+        self.read().get(key).map(|object| object.revision)
     }
 
     fn publish(&self, commits: Vec<Commit>) -> Vec<Outcome> {
@@ -115,7 +129,7 @@ impl Collection {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
             None => self.objects.remove(key),
         };
-        if before.as_ref().map(|object| &object.tags) == after.as_ref().map(|object| &object.tags) {
+        if before.as_ref().map(|object| object.tags()) == after.as_ref().map(|object| object.tags()) {
             return before;
         }
         for term in before.iter().flat_map(|object| Term::of_tags(object)) {

@@ -69,7 +69,7 @@ impl<T> Decoded<T> {
 
 impl<T: DeserializeOwned> Digest for Decoded<T> {
     fn update(&mut self, key: &Key, object: Option<&Object>) {
-        _ = match object.and_then(|object| serde_json::from_slice(&object.json).ok()) {
+        _ = match object.and_then(|object| object.decode().ok()) {
             Some(decoded) => self.0.insert(key.clone(), decoded),
             None => self.0.remove(key),
         };

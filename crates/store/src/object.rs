@@ -1,86 +1,136 @@
-//! An object in memory: its JSON, ready to send, and beside it the little that selectors need.
+//! An object in memory: its JSON, packed, and beside it the little that selectors need.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::ops::Range;
 
-use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
+use skiff_model::Shared;
 
+use crate::packed::Packed;
 use crate::{Error, Key, Revision};
+
+/// Room for the member that holds the resourceVersion.
+const VERSION_BYTES: usize = 48;
 
 #[derive(Debug)]
 pub struct Object {
     pub key: Key,
     pub revision: Revision,
-    /// With `metadata.resourceVersion`.
-    pub json: Bytes,
-    /// Where in `json` the resourceVersion member is.
-    version: Range<usize>,
-    pub(crate) tags: Tags,
+    content: Content,
+}
+
+/// All but the key and the revision.
+#[derive(Clone, Debug)]
+struct Content {
+    json: Packed,
+    /// The end of `metadata.name`, where the resourceVersion goes.
+    gap: u32,
+    metadata: Range<u32>,
+    /// Of the value of `metadata.managedFields`, which is often half of the object.
+    managers: Range<u32>,
+    tags: Tags,
 }
 
 /// What objects and watchers are indexed by, apart from the key.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tags {
-    /// Sorted by name.
-    pub labels: Box<[(Box<str>, Box<str>)]>,
-    /// A pod's `spec.nodeName`.
-    pub node: Box<str>,
+    pub labels: Shared<BTreeMap<Box<str>, Box<str>>>,
+    /// A pod's `spec.nodeName`. Other kinds have none.
+    pub node: Option<Box<str>>,
 }
 
 impl Object {
+    pub fn json(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(self.size());
+        self.write_json(&mut json);
+        json
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        let gap = out.len() + self.content.gap as usize;
+        self.content.json.unpack_onto(out);
+        out.splice(gap..gap, format!(r#","resourceVersion":"{}""#, self.revision).into_bytes());
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        // Checked whole, which is much quicker than the check of each string that bytes would get.
+        serde_json::from_str(str::from_utf8(&self.json()).map_err(serde::de::Error::custom)?)
+    }
+
+    /// The value of `metadata`.
+    pub fn metadata_json(&self) -> Vec<u8> {
+        let json = self.json();
+        json[self.locate(&self.content.metadata, &json)].to_vec()
+    }
+
+    /// With an empty list in the place of `metadata.managedFields`, for a reader who would only skip them.
+    pub fn lean_json(&self) -> Vec<u8> {
+        let mut json = self.json();
+        if !self.content.managers.is_empty() {
+            json.splice(self.locate(&self.content.managers, &json), *b"[]");
+        }
+        json
+    }
+
+    /// Of the JSON, at most.
+    pub fn size(&self) -> usize {
+        self.content.json.length() + VERSION_BYTES
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
-        let labels = &self.tags.labels;
-        labels.binary_search_by(|(known, _)| (**known).cmp(name)).ok().map(|index| &*labels[index].1)
+        self.content.tags.labels.get(name).map(|value| &**value)
     }
 
     /// The same object with other content, as another version shows it. `json` must have no resourceVersion.
     pub fn shown_as(&self, json: Vec<u8>) -> Result<Object, Error> {
-        Ok(Draft::new(&self.key, json)?.into_object(self.key.clone(), self.revision))
+        Ok(Draft::new(&self.key, Packed::whole(&json), json)?.into_object(self.key.clone(), self.revision))
     }
 
     /// The same content under a later revision, which is how a removal shows it.
     pub fn at(&self, revision: Revision) -> Object {
-        Object::assemble(self.key.clone(), revision, self.stored(), self.tags.clone())
+        Object { key: self.key.clone(), revision, content: self.content.clone() }
     }
 
-    /// The JSON without its resourceVersion, in two pieces.
-    pub fn stored(&self) -> (&[u8], &[u8]) {
-        (&self.json[..self.version.start], &self.json[self.version.end..])
+    pub(crate) fn tags(&self) -> &Tags {
+        &self.content.tags
     }
 
-    fn assemble(key: Key, revision: Revision, (head, tail): (&[u8], &[u8]), tags: Tags) -> Object {
-        let mut version = Vec::with_capacity(48);
-        write!(version, r#","resourceVersion":"{revision}""#).expect("a Vec takes every write");
-        let json = [head, &version, tail].concat().into();
-        Object { key, revision, json, version: head.len()..head.len() + version.len(), tags }
+    pub(crate) fn packed(&self) -> &Packed {
+        &self.content.json
+    }
+
+    /// Where a part is in `json`, which has the resourceVersion.
+    fn locate(&self, part: &Range<u32>, json: &[u8]) -> Range<usize> {
+        let inserted = json.len() - self.content.json.length();
+        let place = |at: u32| at as usize + if at > self.content.gap { inserted } else { 0 };
+        place(part.start)..place(part.end)
     }
 }
 
-/// An object that has no revision yet. It is read before it is queued, so the one writer does no parsing.
+/// An object that has no revision yet. It is read and packed before it is queued, so the one writer does neither.
 pub(crate) struct Draft {
     pub json: Vec<u8>,
-    /// The end of `metadata.name`, where the resourceVersion will go.
-    gap: usize,
-    tags: Tags,
+    content: Content,
 }
 
 #[derive(Deserialize)]
 struct Outline<'a, Spec> {
     #[serde(borrow)]
-    metadata: Metadata<'a>,
+    metadata: &'a RawValue,
     #[serde(default)]
     spec: Spec,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Metadata<'a> {
     #[serde(borrow)]
     name: &'a RawValue,
+    managed_fields: Option<&'a RawValue>,
     #[serde(default)]
-    labels: BTreeMap<Box<str>, Box<str>>,
+    labels: Shared<BTreeMap<Box<str>, Box<str>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,19 +140,29 @@ struct PodSpec {
 }
 
 impl Draft {
-    pub fn new(key: &Key, json: Vec<u8>) -> Result<Draft, Error> {
-        let outline = match key.collection() {
-            "pods" => serde_json::from_slice(&json).map(|pod: Outline<PodSpec>| (pod.metadata, pod.spec.node)),
-            _ => serde_json::from_slice(&json).map(|any: Outline<serde::de::IgnoredAny>| (any.metadata, "".into())),
-        };
-        let (metadata, node) =
-            outline.map_err(|error| Error::Failed(format!("{} is malformed: {error}", key.path())))?;
-        let gap = metadata.name.get().as_bytes().as_ptr_range().end.addr() - json.as_ptr().addr();
-        let tags = Tags { labels: metadata.labels.into_iter().collect(), node };
-        Ok(Draft { json, gap, tags })
+    pub fn new(key: &Key, packed: Packed, json: Vec<u8>) -> Result<Draft, Error> {
+        let malformed = |error| Error::Failed(format!("{} is malformed: {error}", key.path()));
+        Ok(Draft { content: Content::read(key, packed, &json).map_err(malformed)?, json })
     }
 
     pub fn into_object(self, key: Key, revision: Revision) -> Object {
-        Object::assemble(key, revision, self.json.split_at(self.gap), self.tags)
+        Object { key, revision, content: self.content }
+    }
+}
+
+impl Content {
+    fn read(key: &Key, packed: Packed, json: &[u8]) -> serde_json::Result<Content> {
+        let json = str::from_utf8(json).map_err(serde::de::Error::custom)?;
+        let (metadata, node) = match key.collection() {
+            "pods" => serde_json::from_str(json).map(|pod: Outline<PodSpec>| (pod.metadata, Some(pod.spec.node)))?,
+            _ => serde_json::from_str(json).map(|any: Outline<IgnoredAny>| (any.metadata, None))?,
+        };
+        let Metadata { name, managed_fields, labels } = serde_json::from_str(metadata.get())?;
+        let span = |part: &RawValue| {
+            let start = (part.get().as_ptr().addr() - json.as_ptr().addr()) as u32;
+            start..start + part.get().len() as u32
+        };
+        let (managers, tags) = (managed_fields.map(span).unwrap_or_default(), Tags { labels, node });
+        Ok(Content { json: packed, gap: span(name).end, metadata: span(metadata), managers, tags })
     }
 }

@@ -16,7 +16,6 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::oneshot;
 
 use crate::backend::{Backend, Commit, Feed, Outcome, Swap};
-use crate::object::Draft;
 use crate::{Error, Key, Revision};
 
 const FORMAT: &str = "1";
@@ -92,17 +91,17 @@ fn check_format(folder: &Path) -> Result<(), Error> {
 }
 
 fn restore(db: &Db, feed: &dyn Feed) -> Result<Revision, Error> {
-    let (mut objects, mut latest) = (Vec::new(), Revision::FIRST);
+    let mut latest = Revision::FIRST;
     for entry in db.iter() {
         let (path, record) = entry?;
         let (revision, json) = split(&record)?;
         latest = latest.max(revision);
         if &*path != LATEST {
             let key = Key::from_path(str::from_utf8(&path).map_err(io::Error::other)?);
-            objects.push(Draft::new(&key, json.to_vec())?.into_object(key, revision));
+            feed.restore(key, revision, json.to_vec())?;
         }
     }
-    feed.restore(objects, latest);
+    feed.start(latest);
     Ok(latest)
 }
 
@@ -130,7 +129,7 @@ impl Writer<'_> {
         let mut written = HashMap::new();
         let (mut commits, mut winners, mut losers) = (Vec::new(), Vec::new(), Vec::new());
         for (Swap { key, expected, value }, reply) in group {
-            if expected != written.get(&key).map_or_else(|| self.revision_of(&key), |&revision| Ok(revision))? {
+            if expected != written.get(&key).copied().unwrap_or_else(|| self.feed.revision_of(&key)) {
                 losers.push(reply);
                 continue;
             }
@@ -157,10 +156,6 @@ impl Writer<'_> {
             let _ = reply.send(outcome);
         }
         Ok(())
-    }
-
-    fn revision_of(&self, key: &Key) -> io::Result<Option<Revision>> {
-        self.db.get(key.path())?.map(|record| Ok(split(&record)?.0)).transpose()
     }
 }
 

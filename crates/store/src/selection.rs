@@ -1,5 +1,6 @@
 //! Which objects a list or a watch is about.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -46,12 +47,8 @@ impl Selection {
 
     /// The part that needs the object's JSON parsed.
     pub(crate) fn matches_content(&self, object: &Object) -> bool {
-        let mut tests = self.fields.iter().filter(|test| test.read_tag(object).is_none());
-        tests.all(|test| match value_at(&object.json, &test.pointer) {
-            None | Some(Value::Null) => test.passes(test.unset),
-            Some(Value::String(text)) => test.passes(&text),
-            Some(other) => test.passes(&other.to_string()),
-        })
+        let json = LazyCell::new(|| object.lean_json());
+        self.fields.iter().filter(|test| test.read_tag(object).is_none()).all(|test| test.passes_in(&json))
     }
 
     /// The one name that it selects, if it does.
@@ -61,7 +58,7 @@ impl Selection {
 
     /// Terms of the index that every selected object has.
     pub(crate) fn index_terms(&self) -> impl Iterator<Item = Term> {
-        let node = self.required(NODE).map(|node| Term::Node(node.into()));
+        let node = self.required(NODE).filter(|_| self.collection == "pods").map(|node| Term::Node(node.into()));
         node.into_iter()
             .chain(self.labels.required_labels().map(|(name, value)| Term::Label(name.into(), value.into())))
     }
@@ -83,8 +80,21 @@ impl FieldTest {
         match self.pointer.as_str() {
             NAME => Some(object.key.name()),
             NAMESPACE => Some(object.key.namespace()),
-            NODE => Some(&object.tags.node),
+            NODE => object.tags().node.as_deref(),
             _ => None,
+        }
+    }
+
+    fn passes_in(&self, json: &[u8]) -> bool {
+        // Most objects have the value nowhere, which is much quicker to see than what is at the pointer.
+        let is_unescaped = self.value.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+        if self.value != self.unset && is_unescaped && memchr::memmem::find(json, self.value.as_bytes()).is_none() {
+            return !self.equal;
+        }
+        match value_at(json, &self.pointer) {
+            None | Some(Value::Null) => self.passes(self.unset),
+            Some(Value::String(text)) => self.passes(&text),
+            Some(other) => self.passes(&other.to_string()),
         }
     }
 
@@ -119,7 +129,7 @@ impl Term {
     }
 
     pub fn of_tags(object: &Object) -> impl Iterator<Item = Term> {
-        let labels = object.tags.labels.iter().map(|(name, value)| Term::Label(name.clone(), value.clone()));
-        labels.chain([Term::Node(object.tags.node.clone())])
+        let labels = object.tags().labels.iter().map(|(name, value)| Term::Label(name.clone(), value.clone()));
+        labels.chain(object.tags().node.clone().map(Term::Node))
     }
 }

@@ -1,6 +1,5 @@
 //! A backend with no disk and no thread, so that a simulation decides the order of everything.
 
-use std::collections::BTreeMap;
 use std::future::{Future, ready};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,29 +7,24 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::backend::{Backend, Commit, Feed, Outcome, Swap};
-use crate::{Error, Key, Revision};
+use crate::{Error, Revision};
 
 pub(crate) struct Volatile {
     feed: Arc<dyn Feed>,
-    /// The latest revision, and that of each key.
-    revisions: Mutex<(Revision, BTreeMap<Key, Revision>)>,
+    latest: Mutex<Revision>,
 }
 
 impl Volatile {
     pub fn new(feed: Arc<dyn Feed>) -> Volatile {
-        Volatile { feed, revisions: Mutex::new((Revision::FIRST, BTreeMap::new())) }
+        Volatile { feed, latest: Mutex::new(Revision::FIRST) }
     }
 
     fn commit(&self, Swap { key, expected, value }: Swap) -> Outcome {
-        let (latest, keys) = &mut *self.revisions.lock();
-        if keys.get(&key).copied() != expected {
+        let mut latest = self.latest.lock();
+        if self.feed.revision_of(&key) != expected {
             return Err(Error::Conflict);
         }
         *latest = latest.next();
-        match value {
-            Some(_) => keys.insert(key.clone(), *latest),
-            None => keys.remove(&key),
-        };
         self.feed.publish(vec![Commit { key, revision: *latest, value }]).remove(0)
     }
 }

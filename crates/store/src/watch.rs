@@ -8,15 +8,12 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
 
 use crate::history::Change;
+use crate::mailbox::Mailbox;
 use crate::memory::Memory;
 use crate::selection::Term;
 use crate::{Error, Object, Revision, Selection, list};
-
-/// A watcher this far behind is dropped. It can come back and catch up from the history.
-const LONGEST_QUEUE: usize = 16_384;
 
 pub enum Start {
     /// With the changes after this revision.
@@ -90,7 +87,6 @@ enum Queued {
 pub struct Watch {
     selection: Selection,
     backlog: VecDeque<Queued>,
-    queue: mpsc::Receiver<Queued>,
     bookmarker: Bookmarker,
     id: u64,
 }
@@ -112,11 +108,10 @@ impl Watch {
                 added.map(Queued::Change).chain([Queued::CaughtUp(now)]).collect()
             }
         };
-        let (sender, queue) = mpsc::channel(LONGEST_QUEUE);
-        let weak = sender.downgrade();
-        let id = state.collection(&selection.collection).watchers.add(selection.narrowest_term(), sender);
+        let queue = Arc::new(Mailbox::new());
+        let id = state.collection(&selection.collection).watchers.add(selection.narrowest_term(), queue.clone());
         drop(state);
-        Ok(Watch { selection, backlog, queue, bookmarker: Bookmarker { memory, queue: weak }, id })
+        Ok(Watch { selection, backlog, bookmarker: Bookmarker { memory, queue }, id })
     }
 
     /// `None` once the watcher has been dropped for falling behind. Safe to cancel.
@@ -125,15 +120,15 @@ impl Watch {
             if let Some(notice) = self.try_next() {
                 return Some(notice);
             }
-            let queued = self.queue.recv().await?;
-            self.backlog.push_back(queued);
+            // The backlog is used up, and may have had room for a whole collection.
+            self.backlog = [self.bookmarker.queue.take().await?].into();
         }
     }
 
     /// The next notice, if it is there already.
     pub fn try_next(&mut self) -> Option<Notice> {
         loop {
-            match self.backlog.pop_front().or_else(|| self.queue.try_recv().ok())? {
+            match self.backlog.pop_front().or_else(|| self.bookmarker.queue.try_take())? {
                 Queued::CaughtUp(revision) => return Some(Notice::CaughtUp(revision)),
                 Queued::Bookmark(revision) => return Some(Notice::Bookmark(revision)),
                 Queued::Change(shared) => {
@@ -175,24 +170,21 @@ impl Drop for Watch {
 #[derive(Clone)]
 pub struct Bookmarker {
     memory: Arc<Memory>,
-    queue: mpsc::WeakSender<Queued>,
+    queue: Arc<Mailbox<Queued>>,
 }
 
 impl Bookmarker {
     /// Queues a bookmark behind every change so far.
     pub fn request(&self) {
         let state = self.memory.read();
-        if let Some(queue) = self.queue.upgrade() {
-            // A full queue is about to end the watch anyway.
-            let _ = queue.try_send(Queued::Bookmark(state.revision));
-        }
+        self.queue.put(Queued::Bookmark(state.revision), 0);
     }
 }
 
 /// The watchers of one collection, each filed under one term, so that a change visits only those it may concern.
 #[derive(Default)]
 pub(crate) struct Watchers {
-    by_term: BTreeMap<Term, BTreeMap<u64, mpsc::Sender<Queued>>>,
+    by_term: BTreeMap<Term, BTreeMap<u64, Arc<Mailbox<Queued>>>>,
     last_id: u64,
 }
 
@@ -205,12 +197,12 @@ impl Watchers {
         let terms: BTreeSet<_> = change.before.iter().chain([&change.object]).flat_map(|one| Term::of(one)).collect();
         for term in terms {
             if let Some(watchers) = self.by_term.get_mut(&term) {
-                watchers.retain(|_, queue| queue.try_send(Queued::Change(shared.clone())).is_ok());
+                watchers.retain(|_, queue| queue.put(Queued::Change(shared.clone()), change.object.size()));
             }
         }
     }
 
-    fn add(&mut self, term: Term, queue: mpsc::Sender<Queued>) -> u64 {
+    fn add(&mut self, term: Term, queue: Arc<Mailbox<Queued>>) -> u64 {
         self.last_id += 1;
         self.by_term.entry(term).or_default().insert(self.last_id, queue);
         self.last_id

@@ -32,7 +32,7 @@ fn revisions(objects: &[Arc<Object>]) -> BTreeMap<Key, Revision> {
 #[tokio::test]
 async fn an_object_shows_its_revision() {
     let object = set(&Store::volatile(), "a", "red").await;
-    let shown: Value = serde_json::from_slice(&object.json).unwrap();
+    let shown: Value = object.decode().unwrap();
     assert_eq!(shown["metadata"]["resourceVersion"], "2");
 }
 
@@ -61,7 +61,7 @@ async fn a_reopened_store_has_its_objects_and_reuses_no_revision() {
     drop(store);
 
     let store = Store::open(folder.path()).unwrap();
-    assert_eq!(store.get(&key("kept")).unwrap().json, kept.json);
+    assert_eq!(store.get(&key("kept")).unwrap().json(), kept.json());
     assert!(store.get(&key("gone")).is_none());
     assert!(matches!(store.watch(pods(), Start::After(kept.revision)), Err(Error::HistoryGone { .. })));
     assert_eq!(set(&store, "new", "red").await.revision, Revision(removal.0 + 1));

@@ -37,7 +37,7 @@ impl Digest for Bindings {
                 self.filed.remove(term);
             }
         }
-        let Some(Ok(Written { subjects, role_ref })) = object.map(|it| serde_json::from_slice(&it.json)) else {
+        let Some(Ok(Written { subjects, role_ref })) = object.map(Object::decode) else {
             return;
         };
         let scope = key.namespace();

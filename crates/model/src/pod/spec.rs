@@ -6,13 +6,13 @@ use serde_json::Value;
 use crate::company::{Company, Spread, WrittenAffinity};
 use crate::placement::NodeAffinity;
 use crate::service::Protocol;
-use crate::{HostPort, Labels, Placement, Resources, Toleration};
+use crate::{HostPort, Labels, Placement, Resources, Shared, Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "WrittenSpec")]
 pub struct PodSpec {
     pub node_name: Option<String>,
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
     /// None if it does not care which pods are near.
     pub company: Option<Box<Company>>,
     pub priority: i32,
@@ -20,7 +20,7 @@ pub struct PodSpec {
     pub never_preempts: bool,
     pub claims: Box<[ClaimUse]>,
     /// The most that the pod asks for at any one time.
-    pub requests: Resources,
+    pub requests: Shared<Resources>,
     pub host_ports: Vec<HostPort>,
     /// None for the default scheduler.
     pub scheduler_name: Option<String>,
@@ -28,7 +28,7 @@ pub struct PodSpec {
     pub hostname: Option<String>,
     pub subdomain: Option<String>,
     pub host_network: bool,
-    pub named_ports: Box<[ContainerPort]>,
+    pub named_ports: Shared<Vec<ContainerPort>>,
 }
 
 /// A volume of a pod that a PersistentVolumeClaim backs.
@@ -55,7 +55,7 @@ impl ClaimUse {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub name: String,
@@ -142,7 +142,7 @@ struct Requirements {
 
 impl From<WrittenSpec> for PodSpec {
     fn from(spec: WrittenSpec) -> Self {
-        let requests = spec.peak_requests();
+        let requests = spec.peak_requests().into();
         let host_ports = spec.ports().filter_map(ContainerPort::on_host).collect();
         let named_ports = spec.ports().filter(|port| !port.name.is_empty()).cloned().collect();
         let WrittenSpec { node_selector, tolerations, affinity, .. } = spec;
@@ -150,7 +150,7 @@ impl From<WrittenSpec> for PodSpec {
             requests,
             host_ports,
             node_name: spec.node_name.filter(|name| !name.is_empty()),
-            placement: Placement { node_selector, affinity: affinity.node_affinity, tolerations },
+            placement: Placement { node_selector, affinity: affinity.node_affinity, tolerations }.into(),
             company: Company::new(affinity.pod_affinity, affinity.pod_anti_affinity, spec.topology_spread_constraints),
             priority: spec.priority,
             never_preempts: spec.preemption_policy.as_deref() == Some("Never"),

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, Pod};
+use crate::{Conditions, Pod, Shared};
 
 /// Only the conditions and the nomination are written back: the rest is the agent's to say.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct PodStatus {
     #[serde(skip_serializing)]
     pub start_time: Option<Timestamp>,
     #[serde(skip_serializing)]
-    pub container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Shared<Vec<ContainerStatus>>,
     #[serde(skip_serializing)]
     pub init_container_statuses: Box<[ContainerStatus]>,
     #[serde(skip_serializing, rename = "podIP")]
@@ -36,7 +36,7 @@ pub enum Phase {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     name: Box<str>,
@@ -44,13 +44,13 @@ pub struct ContainerStatus {
     state: ContainerState,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 struct ContainerState {
     terminated: Termination,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Termination {
     exit_code: i32,

@@ -1,8 +1,10 @@
 //! How the schema divides a value into parts that can have different owners, and the walks over those parts.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::mem;
 
+use serde::Serializer;
 use serde_json::{Map, Value};
 
 use super::set::{FieldSet, spell};
@@ -40,6 +42,9 @@ impl<'a> Layout<'a> {
             member: old.is_none_or(|old| !old.is_null() && !self.divides(old)) || !self.divides(new),
             ..FieldSet::default()
         };
+        if !self.divides(new) {
+            return set;
+        }
         for (name, value) in self.fields(new) {
             set.add_child(|| field_step(name), self.field(name).changes(old.and_then(|old| old.get(name)), value));
         }
@@ -208,9 +213,13 @@ impl<'a> Layout<'a> {
             Layout::CustomKeyed(of, _) => of.part(key)?.default.clone(),
             _ => None,
         };
-        let key: Value =
-            keys.iter().filter_map(|key| Some((key, item.get(key).cloned().or_else(|| default(key))?))).collect();
-        format!("k:{key}")
+        let value = |key: &str| item.get(key).map(Cow::Borrowed).or_else(|| default(key).map(Cow::Owned));
+        let mut parts: Vec<_> = keys.iter().filter_map(|key| Some((key, value(key)?))).collect();
+        parts.sort_by_key(|(key, _)| *key);
+        let mut step = Vec::with_capacity(64);
+        step.extend(b"k:");
+        serde_json::Serializer::new(&mut step).collect_map(parts).expect("a value is JSON");
+        String::from_utf8(step).expect("JSON is text")
     }
 }
 

@@ -24,13 +24,20 @@ pub fn encode_json(head: &Value, json: &[u8], schema: &Struct) -> Vec<u8> {
     envelope(head, |out| transcode(out, json, schema))
 }
 
-/// Encodes `head`, a list without items, and `items`, which are JSON.
-pub fn encode_list(head: &Value, items: impl Iterator<Item: AsRef<[u8]>>, item_schema: &Struct) -> Vec<u8> {
-    envelope(head, |out| {
-        let metadata = builtin("io.k8s.apimachinery.pkg.apis.meta.v1.ListMeta");
-        out.message(1, |out| transcode(out, head["metadata"].to_string().as_bytes(), &metadata));
-        items.for_each(|item| out.message(2, |out| transcode(out, item.as_ref(), item_schema)));
-    })
+/// All of a list but its items, which follow it and take `items_length` bytes.
+pub fn list_head(head: &Value, items_length: usize) -> Vec<u8> {
+    let (mut out, mut metadata) = (envelope_head(head), Writer::default());
+    let schema = builtin("io.k8s.apimachinery.pkg.apis.meta.v1.ListMeta");
+    metadata.message(1, |out| transcode(out, head["metadata"].to_string().as_bytes(), &schema));
+    out.announce(2, metadata.0.len() + items_length);
+    [out.0, metadata.0].concat()
+}
+
+/// Adds an item of a list to `out`.
+pub fn list_item(out: &mut Vec<u8>, json: &[u8], schema: &Struct) {
+    let mut writer = Writer(std::mem::take(out));
+    writer.message(2, |out| transcode(out, json, schema));
+    *out = writer.0;
 }
 
 /// One event of a watch, behind its length. `object` is from [`encode`].
@@ -44,14 +51,20 @@ pub fn watch_frame(event_type: &str, object: &[u8]) -> Vec<u8> {
 }
 
 fn envelope(head: &Value, write: impl FnOnce(&mut Writer)) -> Vec<u8> {
-    let mut out = Writer(MAGIC.to_vec());
+    let mut out = envelope_head(head);
+    out.message(2, write);
+    out.0
+}
+
+fn envelope_head(head: &Value) -> Writer {
+    let mut out = Writer(Vec::with_capacity(4096));
+    out.0.extend(MAGIC);
     out.message(1, |out| {
         for (tag, name) in [(1, "apiVersion"), (2, "kind")] {
             head[name].as_str().inspect(|text| out.bytes(tag, text));
         }
     });
-    out.message(2, write);
-    out.0
+    out
 }
 
 fn transcode(out: &mut Writer, json: &[u8], schema: &Struct) {

@@ -7,7 +7,7 @@ mod encode;
 pub(crate) mod wire;
 
 pub use decode::{decode, kind_of};
-pub use encode::{encode, encode_json, encode_list, watch_frame};
+pub use encode::{encode, encode_json, list_head, list_item, watch_frame};
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 const MAGIC: &[u8] = b"k8s\0";

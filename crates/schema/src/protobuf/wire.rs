@@ -1,6 +1,6 @@
 //! Protobuf's wire format, for messages whose fields are known only at run time.
 
-use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, decode_key, decode_varint, encode_varint, encoded_len_varint};
 
 use super::{Malformed, malformed};
 
@@ -61,34 +61,50 @@ pub struct Writer(pub Vec<u8>);
 
 impl Writer {
     pub fn number(&mut self, tag: u32, number: i64) {
-        encode_key(tag, WireType::Varint, &mut self.0);
-        encode_varint(number.cast_unsigned(), &mut self.0);
+        self.key(tag, WireType::Varint);
+        self.varint(number.cast_unsigned());
     }
 
     pub fn double(&mut self, tag: u32, number: f64) {
-        encode_key(tag, WireType::SixtyFourBit, &mut self.0);
+        self.key(tag, WireType::SixtyFourBit);
         self.0.extend(number.to_le_bytes());
     }
 
     pub fn bytes(&mut self, tag: u32, bytes: impl AsRef<[u8]>) {
-        encode_key(tag, WireType::LengthDelimited, &mut self.0);
-        encode_varint(bytes.as_ref().len() as u64, &mut self.0);
+        self.announce(tag, bytes.as_ref().len());
         self.0.extend_from_slice(bytes.as_ref());
     }
 
+    /// Says that so many bytes follow.
+    pub fn announce(&mut self, tag: u32, length: usize) {
+        self.key(tag, WireType::LengthDelimited);
+        self.varint(length as u64);
+    }
+
+    fn key(&mut self, tag: u32, wire_type: WireType) {
+        self.varint(u64::from(tag) << 3 | wire_type as u64);
+    }
+
+    #[inline]
+    fn varint(&mut self, number: u64) {
+        if number < 0x80 { self.0.push(number as u8) } else { encode_varint(number, &mut self.0) }
+    }
+
     pub fn message<T>(&mut self, tag: u32, write: impl FnOnce(&mut Writer) -> T) -> T {
-        encode_key(tag, WireType::LengthDelimited, &mut self.0);
+        self.key(tag, WireType::LengthDelimited);
         // The length is known only afterwards. Most take one byte, and the content makes room for a longer one.
         let at = self.0.len();
         self.0.push(0);
         let outcome = write(self);
         let (end, length) = (self.0.len(), (self.0.len() - at - 1) as u64);
-        let width = encoded_len_varint(length);
-        if width > 1 {
-            self.0.resize(end + width - 1, 0);
-            self.0.copy_within(at + 1..end, at + width);
+        match encoded_len_varint(length) {
+            1 => self.0[at] = length as u8,
+            width => {
+                self.0.resize(end + width - 1, 0);
+                self.0.copy_within(at + 1..end, at + width);
+                encode_varint(length, &mut &mut self.0[at..]);
+            }
         }
-        encode_varint(length, &mut &mut self.0[at..]);
         outcome
     }
 
