@@ -1,7 +1,7 @@
 //! What a pod's spec says of one container.
 
 use serde::{Deserialize, Serialize};
-use skiff_model::{Quantity, Resources};
+use skiff_model::{Quantity, Resources, Shared};
 
 use super::{Named, RestartPolicy, VolumeMount};
 
@@ -17,7 +17,7 @@ pub struct Container {
     pub args: Vec<String>,
     pub working_dir: String,
     pub env_from: Vec<Variables>,
-    pub env: Vec<Variable>,
+    pub env: Shared<Vec<Variable>>,
     pub ports: Vec<Port>,
     pub volume_mounts: Vec<VolumeMount>,
     pub resources: Requirements,
@@ -84,7 +84,7 @@ pub struct Variables {
     pub secret_ref: Option<KeyReference>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Variable {
     pub name: String,
@@ -93,7 +93,7 @@ pub struct Variable {
 }
 
 /// One of the four is set.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Origin {
     pub field_ref: Option<FieldReference>,
@@ -102,7 +102,7 @@ pub struct Origin {
     pub secret_key_ref: Option<KeyReference>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct KeyReference {
     pub name: String,
@@ -110,13 +110,13 @@ pub struct KeyReference {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FieldReference {
     pub field_path: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceReference {
     pub container_name: String,

@@ -29,7 +29,7 @@ impl Call<'_> {
                 return Err(self.conflict(format!("pod {name} has non-empty .spec.schedulingGates")));
             }
             let bound = bound(pod.clone(), &binding, &spell(self.now));
-            if self.swap(Some(&old), bound, dry_run).await?.is_some() {
+            if self.swap(Some(old), bound, dry_run).await?.is_some() {
                 return Ok(self.format.status(&Status::success().with("code", 201)));
             }
         }

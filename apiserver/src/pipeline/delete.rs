@@ -104,7 +104,7 @@ impl Call<'_> {
             self.permit(None, Some(&old.object))?;
             let new = self.marked(&old, options)?;
             self.mutate_and_review(Change::delete(&old.object, old.revision, options), &mut Value::Null).await?;
-            if let Some(answer) = self.swap(Some(&old), new, !items(&options["dryRun"]).is_empty()).await? {
+            if let Some(answer) = self.swap(Some(old), new, !items(&options["dryRun"]).is_empty()).await? {
                 return Ok(answer);
             }
         }

@@ -40,7 +40,7 @@ impl Call<'_> {
                 new["status"]["conditions"] = json!(conditions);
                 canonicalize(&mut new, &self.target.kind.schema, Extent::Whole).map_err(Status::internal)?;
             }
-            if self.swap(Some(&old), new, dry_run).await?.is_some() {
+            if self.swap(Some(old), new, dry_run).await?.is_some() {
                 return Ok(self.format.status(&Status::success().with("code", 201)));
             }
         }
@@ -101,7 +101,7 @@ impl Call<'_> {
         let mut new: Value = old.object.clone();
         new["status"] = json!(status);
         canonicalize(&mut new, &kind.schema, Extent::Whole).map_err(Status::internal)?;
-        Ok(call.swap(Some(&old), new, dry_run).await?.is_some())
+        Ok(call.swap(Some(old), new, dry_run).await?.is_some())
     }
 }
 

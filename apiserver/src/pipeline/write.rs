@@ -26,6 +26,13 @@ pub struct Current {
     pub object: Value,
 }
 
+impl Current {
+    /// Parsed objects are large, and hundreds of writes may wait for the disk at once.
+    fn into_revision(self) -> Revision {
+        self.revision
+    }
+}
+
 impl Call<'_> {
     /// `decode` gives the edit, and the keys that stood twice in it. It is called again for each further attempt.
     pub(super) async fn write(
@@ -154,7 +161,7 @@ impl Call<'_> {
         }
         self.validate(&new, Some(&old.object))?;
         self.review(Change::update(&old.object, old.revision), &new).await?;
-        self.swap(Some(&old), new, options.dry_run).await
+        self.swap(Some(old), new, options.dry_run).await
     }
 
     fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<()> {
@@ -173,14 +180,9 @@ impl Call<'_> {
 
     /// Stores `new` over `old`, or removes the object if nothing holds its deletion any more.
     /// `None` if another writer came between.
-    pub(super) async fn swap(
-        &mut self,
-        old: Option<&Current>,
-        mut new: Value,
-        dry_run: bool,
-    ) -> Result<Option<Answer>> {
+    pub(super) async fn swap(&mut self, old: Option<Current>, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
         let key = self.target.key(text(&new["metadata"]["name"]));
-        let mut claims = old.map(|old| self.claims_of(&old.object)).unwrap_or_default();
+        let mut claims = old.as_ref().map(|old| self.claims_of(&old.object)).unwrap_or_default();
         let outcome = match (self.allocate(&mut new, &mut claims, dry_run).await, old) {
             (Err(refusal), _) => Err(refusal),
             (Ok(()), Some(old)) => self.replace(key.clone(), old, new, dry_run).await,
@@ -190,13 +192,13 @@ impl Call<'_> {
         outcome
     }
 
-    async fn replace(&mut self, key: Key, old: &Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
+    async fn replace(&mut self, key: Key, old: Current, mut new: Value, dry_run: bool) -> Result<Option<Answer>> {
         skiff_schema::ownership::ignore_times_alone(&old.object, &mut new);
         let revision = match delete::is_due(&self.target.kind, &new) {
             false if new != old.object || self.is_in_old_version(&key) => {
                 return self.commit(key, Some(old), new, dry_run).await;
             }
-            true if !dry_run => match self.settle(self.server.store.remove(key, old.revision).await)? {
+            true if !dry_run => match self.settle(self.server.store.remove(key, old.into_revision()).await)? {
                 Some(removed) => removed.revision,
                 None => return Ok(None),
             },
@@ -209,22 +211,23 @@ impl Call<'_> {
     async fn commit(
         &mut self,
         key: Key,
-        old: Option<&Current>,
+        old: Option<Current>,
         mut new: Value,
         dry_run: bool,
     ) -> Result<Option<Answer>> {
         let (server, kind) = (self.server, self.target.kind.clone());
         let (quotas, forbidden) = (&server.admission.quotas, |why| Status::forbidden(&kind, key.name(), why));
         let demand = match self.target.subresource {
-            None | Some(Subresource::Resize) if self.user.is_some() => {
-                quotas.demand(&server.store, &key, (&new, old.map(|old| &old.object)), self.now).map_err(forbidden)?
-            }
+            None | Some(Subresource::Resize) if self.user.is_some() => quotas
+                .demand(&server.store, &key, (&new, old.as_ref().map(|old| &old.object)), self.now)
+                .map_err(forbidden)?,
             _ => None,
         };
+        let expected = old.map(Current::into_revision);
         let reserve = async || OptionFuture::from(demand.as_ref().map(|it| quotas.reserve(&server.store, it))).await;
         if dry_run {
             reserve().await.transpose().map_err(forbidden)?;
-            old.inspect(|old| new["metadata"]["resourceVersion"] = old.revision.to_string().into());
+            expected.inspect(|revision| new["metadata"]["resourceVersion"] = revision.to_string().into());
             return Ok(Some(Answer::Unstored(new)));
         }
         let closes_namespace = kind.collection == "namespaces" && new["metadata"].get("deletionTimestamp").is_some();
@@ -241,8 +244,7 @@ impl Call<'_> {
         let gate = &server.namespace_gate;
         let _shut = if closes_namespace { Some(gate.write().await) } else { None };
         let _open =
-            if old.is_none() { Some((gate.read().await, self.admit_into_namespace(key.name())?)) } else { None };
-        let expected = old.map(|old| old.revision);
+            if expected.is_none() { Some((gate.read().await, self.admit_into_namespace(key.name())?)) } else { None };
         let outcome = match room {
             None => server.store.put(key, expected, json).await,
             // The write lands even if its client leaves, and until then the room must stay taken.

@@ -1,6 +1,6 @@
 //! The objects of one kind in memory, with indexes, and listeners that hear of each change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -94,7 +94,7 @@ impl Store {
     fn select(&self, index: Index, namespace: &str, selector: &LabelSelector) -> Option<Vec<Arc<dyn View>>> {
         let mut contents = self.contents.lock();
         let terms = selector.required_labels().map(|label| label_term(namespace, label));
-        let rarest = terms.min_by_key(|term| contents.keys(index, term).map_or(0, BTreeSet::len))?;
+        let rarest = terms.min_by_key(|term| contents.build(index).get(term).map_or(0, Objects::len))?;
         let mut found = contents.find(index, &rarest);
         found.retain(|object| selector.matches_labels(&object.meta().labels));
         Some(found)
@@ -147,7 +147,7 @@ impl Store {
 
 #[derive(Default)]
 struct Contents {
-    objects: BTreeMap<Key, Arc<dyn View>>,
+    objects: Objects,
     /// Each is built when first asked, so an index that nobody uses costs nothing.
     indexes: BTreeMap<Index, Entries>,
     filings: Vec<Filing>,
@@ -155,25 +155,21 @@ struct Contents {
 
 type Filing = Box<dyn Fn(&dyn View) -> Vec<String> + Send>;
 
-/// The keys of the objects that have each term.
-type Entries = BTreeMap<String, BTreeSet<Key>>;
+type Objects = BTreeMap<Key, Arc<dyn View>>;
+
+/// The objects that have each term.
+type Entries = BTreeMap<String, Objects>;
 
 impl Contents {
     fn find(&mut self, index: Index, term: &str) -> Vec<Arc<dyn View>> {
-        self.build(index);
-        let keys = self.indexes.get(&index).and_then(|entries| entries.get(term));
-        keys.into_iter().flatten().filter_map(|key| self.objects.get(key).cloned()).collect()
-    }
-
-    fn keys(&mut self, index: Index, term: &str) -> Option<&BTreeSet<Key>> {
-        self.build(index).get(term)
+        self.build(index).get(term).map_or(Vec::new(), |objects| objects.values().cloned().collect())
     }
 
     fn build(&mut self, index: Index) -> &Entries {
         self.indexes.entry(index).or_insert_with(|| {
             let mut entries = Entries::new();
             for (key, object) in &self.objects {
-                refile(&mut entries, key, Vec::new(), index.terms(&**object, &self.filings));
+                file(&mut entries, key, object, index.terms(&**object, &self.filings));
             }
             entries
         })
@@ -187,22 +183,22 @@ impl Contents {
         for (index, entries) in &mut self.indexes {
             let [before, after] =
                 [&old, &new].map(|object| object.as_deref().map_or(Vec::new(), |it| index.terms(it, &self.filings)));
-            if before != after {
-                refile(entries, &key, before, after);
+            for term in before.iter().filter(|term| !after.contains(term)) {
+                if entries.get_mut(term).is_some_and(|objects| objects.remove(&key).is_some() && objects.is_empty()) {
+                    entries.remove(term);
+                }
+            }
+            if let Some(new) = &new {
+                file(entries, &key, new, after);
             }
         }
         old
     }
 }
 
-fn refile(entries: &mut Entries, key: &Key, before: Vec<String>, after: Vec<String>) {
-    for term in before {
-        if entries.get_mut(&term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-            entries.remove(&term);
-        }
-    }
-    for term in after {
-        entries.entry(term).or_default().insert(key.clone());
+fn file(entries: &mut Entries, key: &Key, object: &Arc<dyn View>, terms: Vec<String>) {
+    for term in terms {
+        entries.entry(term).or_default().insert(key.clone(), object.clone());
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Kubernetes deals each flow a hand of shared queues. Here a flow has a queue of its own, as long as that hand.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,16 +34,17 @@ struct Section {
     most_borrowed: usize,
     queuing: Queuing,
     taken: usize,
-    flows: BTreeMap<String, Flow>,
-    /// The `served` of the flow that went last. A new flow starts here, with neither credit nor debt.
+    flows: BTreeMap<Arc<str>, Flow>,
+    /// Each flow, with the seats that it has had. That with the fewest goes next.
+    line: BTreeSet<(usize, Arc<str>)>,
+    /// In all flows.
+    waiting: usize,
+    /// The place in line of the flow that went last. A new flow starts here, with neither credit nor debt.
     round: usize,
 }
 
-struct Flow {
-    /// In seats. The flow that has had the fewest goes next.
-    served: usize,
-    waiting: VecDeque<(usize, oneshot::Sender<Seat>)>,
-}
+/// Its requests, each with its width. It is never empty.
+type Flow = VecDeque<(usize, oneshot::Sender<Seat>)>;
 
 /// Dropping it lets the next request in.
 pub struct Seat {
@@ -121,20 +122,13 @@ impl Hall {
     fn call_next(&mut self) -> Option<(Arc<str>, usize, oneshot::Sender<Seat>)> {
         loop {
             let heads = self.sections.iter().filter_map(|(level, section)| {
-                let (name, flow) = section.flows.iter().min_by_key(|(_, flow)| flow.served)?;
-                let (width, _) = flow.waiting.front()?;
-                self.has_room(section, *width).then_some((section.taken.saturating_sub(section.own), level, name))
+                let (width, _) = section.flows.get(&section.line.first()?.1)?.front()?;
+                self.has_room(section, *width).then_some((section.taken.saturating_sub(section.own), level))
             });
             // Seats on loan go to the level that has borrowed least.
-            let (level, name) = heads.min().map(|(_, level, name)| (level.clone(), name.clone()))?;
+            let level = heads.min()?.1.clone();
             let section = self.sections.get_mut(&level)?;
-            let flow = section.flows.get_mut(&name)?;
-            let (width, waiter) = flow.waiting.pop_front()?;
-            section.round = flow.served;
-            flow.served += width;
-            if flow.waiting.is_empty() {
-                section.flows.remove(&name);
-            }
+            let (width, waiter) = section.dequeue()?;
             if !waiter.is_closed() {
                 section.taken += width;
                 return Some((level, width, waiter));
@@ -146,20 +140,34 @@ impl Hall {
 impl Section {
     fn enqueue(&mut self, flow: &str, width: usize) -> Option<oneshot::Receiver<Seat>> {
         let Queuing { queues, hand_size, queue_length_limit } = self.queuing;
-        // Those who gave up are at the front, as they have waited longest.
-        self.flows.retain(|_, flow| {
-            while flow.waiting.pop_front_if(|(_, waiter)| waiter.is_closed()).is_some() {}
-            !flow.waiting.is_empty()
+        let own = self.flows.get_mut(flow).map_or(0, |own| {
+            // Those who gave up are at the front, as they have waited longest.
+            while own.len() > 1 && own.pop_front_if(|(_, waiter)| waiter.is_closed()).is_some() {
+                self.waiting -= 1;
+            }
+            own.len()
         });
-        let own = self.flows.get(flow).map_or(0, |flow| flow.waiting.len());
-        let all: usize = self.flows.values().map(|flow| flow.waiting.len()).sum();
-        if own >= hand_size * queue_length_limit || all >= queues * queue_length_limit {
+        if own >= hand_size * queue_length_limit || self.waiting >= queues * queue_length_limit {
             return None;
         }
-        let (waiter, turn) = oneshot::channel();
-        let flow = self.flows.entry(flow.to_owned()).or_insert(Flow { served: self.round, waiting: VecDeque::new() });
-        flow.waiting.push_back((width, waiter));
+        let ((waiter, turn), name) = (oneshot::channel(), Arc::<str>::from(flow));
+        self.line.extend((own == 0).then(|| (self.round, name.clone())));
+        self.flows.entry(name).or_default().push_back((width, waiter));
+        self.waiting += 1;
         Some(turn)
+    }
+
+    fn dequeue(&mut self) -> Option<(usize, oneshot::Sender<Seat>)> {
+        let (served, name) = self.line.pop_first()?;
+        let flow = self.flows.get_mut(&name)?;
+        let (width, waiter) = flow.pop_front()?;
+        (self.round, self.waiting) = (served, self.waiting - 1);
+        if flow.is_empty() {
+            self.flows.remove(&name);
+        } else {
+            self.line.insert((served + width, name));
+        }
+        Some((width, waiter))
     }
 }
 
