@@ -42,6 +42,7 @@ pub fn main(Options { nodes, server, pki_dir }: Options) -> Result<()> {
         let file = |name| pki_dir.join(name);
         let tls = skiff_pki::server_config(&file("ca.crt"), &file("fleet.crt"), &file("fleet.key"))?;
         let (joining, mut running) = (Arc::new(Semaphore::new(JOINING_AT_ONCE)), JoinSet::new());
+        let turns = Some(Arc::default());
         let mut last: Option<skiff_control::Runtime> = None;
 
         for (number, pod_cidr) in (1..=nodes).zip(POD_ADDRESSES.subnets(24)?.skip(1)) {
@@ -53,7 +54,12 @@ pub fn main(Options { nodes, server, pki_dir }: Options) -> Result<()> {
                 Some(neighbour) => neighbour.beside(client),
                 None => skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os()),
             };
-            let node = start(control.clone(), Machine::simulated(&name, pod_cidr), tls.clone()).await;
+            let node = start(
+                control.clone(),
+                Machine { turns: turns.clone(), ..Machine::simulated(&name, pod_cidr) },
+                tls.clone(),
+            )
+            .await;
             running.spawn(node.with_context(|| format!("cannot start {name}"))?);
             let joined = control.all_filled();
             control.spawn(joined.map(|()| drop(turn)));

@@ -28,8 +28,7 @@ pub async fn follow(runtime: Arc<dyn Runtime>, pods: Pods, report: impl Fn(Healt
 
         // The first sweep comes at once, and after subscribing, so that nothing falls between the two.
         let mut changes = runtime.changes();
-        let mut sweeps =
-            interval(if pods.machine.pod_dir.is_some() { SWEEP_INTERVAL } else { SIMULATED_SWEEP_INTERVAL });
+        let mut sweeps = interval(if pods.machine.is_simulated() { SIMULATED_SWEEP_INTERVAL } else { SWEEP_INTERVAL });
         loop {
             tokio::select! {
                 biased;

@@ -68,7 +68,7 @@ async fn read(
     let mut exits = pods.exits.subscribe();
     let history = pods.history(&pod.id().uid, Some(&pod)).await.map_err(failed)?;
     let run = choose(&pod, container, &history, is_on(options.previous.as_deref())).map_err(refused)?;
-    if pods.machine.pod_dir.is_none() {
+    if pods.machine.is_simulated() {
         let note = format!("{container} is simulated: nothing runs in it, so it has no log\n");
         return Ok(stream::iter([Ok(note.into())]).boxed());
     }

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
@@ -11,7 +12,7 @@ use skiff_model::Quantity;
 use skiff_model::storage::VOLUMES_FOLDER;
 
 use crate::Options;
-use crate::pods::{Folders, Settings};
+use crate::pods::{Folders, Settings, Turns};
 use crate::pressure::Thresholds;
 
 const VERSION: &str = "v1.34.0+skiff";
@@ -37,6 +38,8 @@ pub struct Machine {
     pub(crate) thresholds: Thresholds,
     /// A file that names the images which cannot be pulled again.
     pub(crate) loaded_images: Option<PathBuf>,
+    /// Set if other nodes run in the same process.
+    pub(crate) turns: Option<Arc<Turns>>,
 }
 
 impl Machine {
@@ -58,6 +61,7 @@ impl Machine {
             settings: Settings::default(),
             thresholds: Thresholds::default(),
             loaded_images: None,
+            turns: None,
         }
     }
 
@@ -88,7 +92,12 @@ impl Machine {
             settings: options.settings.clone(),
             thresholds: options.thresholds.clone(),
             loaded_images: options.loaded_images.clone(),
+            turns: None,
         })
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.pod_dir.is_none()
     }
 
     /// Zero of a resource that it lacks.

@@ -29,6 +29,7 @@ mod statics;
 mod status;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod volumes;
 mod work;
 
@@ -50,6 +51,7 @@ use self::neighbours::Neighbours;
 use self::objects::{Library, Objects};
 pub use self::settings::Settings;
 use self::statics::Statics;
+pub use self::turns::Turns;
 use self::work::Task;
 use crate::Machine;
 use crate::node::{self, Node};
@@ -222,6 +224,9 @@ impl Loop<Task> for Pods {
     type Observed = Observed;
 
     async fn observe(&self, id: &PodId) -> Result<Option<Observed>, BoxError> {
+        if let Some(turns) = &self.machine.turns {
+            turns.keep_to(id, self.find(id)).await;
+        }
         let pod = self.find(id);
         let is_alias = || id.name.is_empty() && self.all().any(|pod| pod.id().uid == id.uid);
         if pod.is_none() && (!self.control.is_filled(&Kind::POD) || is_alias()) {

@@ -101,7 +101,7 @@ impl Loop<Relief> for Pressure {
         };
         let last_short = self.last_short.lock().clone();
         self.pods.pressures.send_replace(pressures(&last_short, self.control.now()));
-        Ok(Some(Observed { node, is_simulated: machine.pod_dir.is_none(), last_short, shortage }))
+        Ok(Some(Observed { node, is_simulated: machine.is_simulated(), last_short, shortage }))
     }
 
     fn compare(Observed { node, is_simulated, last_short, shortage }: &Observed, now: Timestamp) -> Plan<Relief> {

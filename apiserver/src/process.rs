@@ -1,9 +1,11 @@
 //! The API server as a process: its options, its store on disk and its sockets.
 
+use std::convert::Infallible;
 use std::fs::OpenOptions;
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use file_rotate::compression::Compression;
@@ -105,11 +107,26 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
         listener.set_nonblocking(true)?;
         tokio::spawn(skiff_pki::serve(tokio::net::TcpListener::from_std(listener)?, tls.clone(), service.clone()));
     }
+    // Once among the workers, and once below for this thread, which did the start-up.
+    tokio::spawn(trim_memory(store.clone()));
     // Every answered write is durable already, so there is nothing to finish.
     tokio::select! {
         _ = terminate.recv() => Ok(()),
         never = server.expire_events() => match never {},
+        never = trim_memory(store.clone()) => match never {},
         failure = store.failure() => Err(failure.into()),
+    }
+}
+
+/// The allocator gives a thread's freed pages back only in the course of later work, which a quiet server lacks.
+async fn trim_memory(store: Store) -> Infallible {
+    const FEW_WRITES: u64 = 100;
+    loop {
+        let before = store.revision();
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        if store.revision().0 - before.0 < FEW_WRITES {
+            mimalloc::collect(true);
+        }
     }
 }
 

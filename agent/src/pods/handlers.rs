@@ -85,7 +85,7 @@ impl Call {
                 Err(error) => Err(Fault::Inconclusive(error.to_string())),
             },
             // A simulated pod's address may well be that of a real machine.
-            Self::Connection { .. } if pods.machine.pod_dir.is_none() => Ok(()),
+            Self::Connection { .. } if pods.machine.is_simulated() => Ok(()),
             Self::Connection { port: None, endpoint, .. } => {
                 Err(Fault::Inconclusive(format!("there is no port {}", endpoint.port)))
             }

@@ -39,7 +39,7 @@ impl Statics {
                 mirrors.mark(key, || Cause::Other("the static pods were read"));
             }
         };
-        if machine.pod_dir.is_some() {
+        if !machine.is_simulated() {
             match manifests::follow(machine.settings.static_pod_dir.clone(), machine.name.clone(), take) {
                 Ok(following) => control.spawn(following),
                 Err(error) => tracing::error!("cannot watch {}: {error}", machine.settings.static_pod_dir.display()),

@@ -109,7 +109,7 @@ impl Attempt<'_> {
         if from.api_version == to.api_version || object["kind"] != from.name {
             return Ok(Cow::Borrowed(object));
         }
-        let Some(custom) = &from.custom else { return Ok(Cow::Owned(to.read(&from.to_stored(object.clone())))) };
+        let Some(custom) = &from.custom else { return Ok(Cow::Owned(to.show(from.to_stored(object.clone())))) };
         let mut objects = [object.clone()];
         custom.storage.convert(self.server, &mut objects, &to.api_version).await?;
         Ok(Cow::Owned(objects[0].take()))

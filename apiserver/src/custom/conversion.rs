@@ -33,7 +33,7 @@ impl Storage {
             self.convert(server, &mut values, api_version).await?;
             for (object, mut value) in batch.into_iter().zip(values) {
                 remove(&mut value["metadata"], "resourceVersion");
-                *object = object.shown_as(value.to_string().into())?.into();
+                *object = object.shown_as(&value)?.into();
             }
         }
         Ok(())

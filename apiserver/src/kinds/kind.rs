@@ -276,13 +276,10 @@ impl Kind {
 
     /// A stored object as this kind shows it.
     pub(crate) fn load(&self, stored: &Object) -> Value {
-        self.read(&stored.json())
+        self.show(stored.decode().expect("only canonical JSON is stored"))
     }
 
-    pub(crate) fn read(&self, stored: &[u8]) -> Value {
-        // Checked whole, which is much quicker than the check of each string that bytes would get.
-        let object = str::from_utf8(stored).ok().and_then(|json| serde_json::from_str(json).ok());
-        let object = object.expect("only canonical JSON is stored");
+    pub(crate) fn show(&self, object: Value) -> Value {
         match &self.alias {
             Some(alias) => conform((alias.from_stored)(object), &self.api_version, &self.schema),
             None => object,
@@ -314,14 +311,11 @@ impl Kind {
             .value
     }
 
-    pub(crate) fn to_stored(&self, object: Value) -> Vec<u8> {
-        let object = match &self.alias {
+    pub(crate) fn to_stored(&self, object: Value) -> Value {
+        match &self.alias {
             Some(alias) => conform((alias.to_stored)(object), alias.stored_api_version, &alias.stored_schema),
             None => object,
-        };
-        let mut json = Vec::with_capacity(4096);
-        serde_json::to_writer(&mut json, &object).expect("a value is JSON");
-        json
+        }
     }
 }
 

@@ -126,7 +126,7 @@ impl Call<'_> {
             match self
                 .server
                 .store
-                .put(key.clone(), existing.map(|claim| claim.revision), claim.to_string().into())
+                .put(key.clone(), existing.map(|claim| claim.revision), skiff_store::Encoded::of(&claim))
                 .await
             {
                 Err(Error::Conflict) => return Ok(false),

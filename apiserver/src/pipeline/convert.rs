@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use skiff_schema::ownership::Write;
-use skiff_store::{Key, Object, Selection};
+use skiff_store::{Encoded, Key, Object, Selection};
 
 use super::Call;
 use super::edit::conflicts;
@@ -25,10 +25,12 @@ impl Call<'_> {
         if self.format.is_metadata_only() { Ok(()) } else { convert(self.server, &self.target.kind, objects).await }
     }
 
-    pub(super) async fn stored_form(&self, object: Value) -> Result<Vec<u8>> {
+    pub(super) async fn stored_form(&self, object: Value) -> Result<Encoded> {
         let kind = &self.target.kind;
-        let Some(custom) = &kind.custom else { return Ok(kind.to_stored(object)) };
-        Ok(kind.to_stored(custom.storage.to_stored(self.server, object).await?))
+        Ok(Encoded::of(&match &kind.custom {
+            Some(custom) => custom.storage.to_stored(self.server, object).await?,
+            None => kind.to_stored(object),
+        }))
     }
 
     /// Managers own fields by the names of the version that they wrote in, where a change may look different.
@@ -57,7 +59,7 @@ impl Call<'_> {
                     else {
                         continue;
                     };
-                    both = both.map(|object| other.read(&kind.to_stored(object)));
+                    both = both.map(|object| other.show(kind.to_stored(object)));
                     &other.schema
                 }
             };

@@ -232,10 +232,10 @@ impl Call<'_> {
         }
         let closes_namespace = kind.collection == "namespaces" && new["metadata"].get("deletionTimestamp").is_some();
         let json = self.stored_form(new).await?;
-        if json.len() > LARGEST {
+        if json.size() > LARGEST {
             return Err(Status::too_large(format!(
                 "the object would take {} bytes, and the limit is {LARGEST}",
-                json.len()
+                json.size()
             )));
         }
 

@@ -95,3 +95,18 @@ async fn a_terminating_namespace_takes_nothing_new_and_goes_when_finalized() {
     );
     assert_eq!(api.delete("/api/v1/namespaces/default").await.code, 403);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_lives_for_an_hour_after_its_last_repeat() {
+    let (api, path) = (Api::start().await, "/api/v1/namespaces/default/events");
+    let event =
+        |name| with(named(name), json!({"involvedObject": {"kind": "Pod", "namespace": "default", "name": "a"}}));
+    api.create(path, event("once")).await;
+    api.create(path, with(event("repeated"), json!({"lastTimestamp": "2025-01-01T12:30:00Z"}))).await;
+    let server = api.server.clone();
+    tokio::spawn(async move { server.expire_events().await });
+    for (minutes, left) in [(59, &["once", "repeated"][..]), (2, &["repeated"]), (30, &[])] {
+        tokio::time::sleep(std::time::Duration::from_mins(minutes)).await;
+        assert_eq!(api.get(path).await.names(), left);
+    }
+}

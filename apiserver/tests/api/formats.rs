@@ -41,6 +41,43 @@ async fn a_list_comes_in_the_first_format_that_can_be_given() {
     assert_eq!(ask("text/html").await.code, 406);
 }
 
+#[tokio::test]
+async fn a_list_of_many_batches_is_the_same_in_every_format() {
+    let (api, mut stored) = (Api::start().await, Vec::new());
+    let schema = skiff_schema::Struct::list_of(&builtin("io.k8s.api.core.v1.ConfigMap"));
+    for count in [0, 1, 12] {
+        while stored.len() < count {
+            let data = json!({"text": format!("two\n  lines {}\n\n", "x".repeat(30_000))});
+            stored
+                .push(api.create(MAPS, with(named(&format!("map-{:02}", stored.len())), json!({"data": data}))).await);
+        }
+        let ask = async |query, accept| api.send("GET", &format!("{MAPS}{query}"), &[("accept", accept)], "").await;
+        let list = ask("", "application/json").await.json;
+        assert_eq!(list["items"], json!(stored));
+        assert_eq!(ask("?pretty=true", "application/json").await.json, list);
+        assert_eq!(text::from_yaml(&ask("", "application/yaml").await.bytes).unwrap().value, list);
+        let decoded = protobuf::decode(&ask("", protobuf::MEDIA_TYPE).await.bytes, &schema).unwrap();
+        let table = ask("", "application/json;as=Table;g=meta.k8s.io;v=v1").await.json;
+        for (index, object) in stored.iter().enumerate() {
+            assert_eq!(decoded["items"][index]["data"], object["data"]);
+            assert_eq!(table["rows"][index]["object"]["metadata"], object["metadata"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_list_in_protobuf_that_is_too_long_to_keep_is_whole() {
+    let (api, filler) = (Api::start().await, "x".repeat(1_000_000));
+    for number in 0..70 {
+        api.create(MAPS, with(named(&format!("{number:02}")), json!({"data": {"k": filler}}))).await;
+    }
+    let schema = skiff_schema::Struct::list_of(&builtin("io.k8s.api.core.v1.ConfigMap"));
+    let list =
+        protobuf::decode(&api.send("GET", MAPS, &[("accept", protobuf::MEDIA_TYPE)], "").await.bytes, &schema).unwrap();
+    let names = list["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].as_str().unwrap().parse());
+    assert!(names.eq((0..70).map(Ok)));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_pods_row_sums_up_its_containers() {
     let api = Api::start().await;

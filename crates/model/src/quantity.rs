@@ -101,7 +101,7 @@ fn split_digits(text: &str) -> (&str, &str) {
 }
 
 /// What a suffix multiplies by, as a power of ten and a further factor.
-fn parse_suffix(suffix: &str) -> Result<(Notation, i64, i128), QuantityError> {
+fn parse_suffix(suffix: &str) -> Result<(Notation, i64, u64), QuantityError> {
     if let Some(step) = DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
         return Ok((Notation::Decimal, step as i64 * 3 - 9, 1));
     }
@@ -116,11 +116,11 @@ fn parse_suffix(suffix: &str) -> Result<(Notation, i64, i128), QuantityError> {
 }
 
 /// Long multiplication, since a number may have any number of digits. The result's lowest digit is first.
-fn multiply(number: impl DoubleEndedIterator<Item = u8>, factor: i128) -> Vec<u8> {
+fn multiply(number: impl DoubleEndedIterator<Item = u8>, factor: u64) -> Vec<u8> {
     let mut number = number.rev();
     let (mut digits, mut carry) = (Vec::new(), 0);
     while let Some(digit) = number.next().or((carry > 0).then_some(b'0')) {
-        carry += i128::from(digit - b'0') * factor;
+        carry += u64::from(digit - b'0') * factor;
         digits.push((carry % 10) as u8);
         carry /= 10;
     }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use crate::object::Draft;
-use crate::{Error, Key, Object, Revision};
+use crate::{Encoded, Error, Key, Object, Revision};
 
 pub(crate) trait Backend: Send + Sync {
     /// Gives the swap the next revision, or fails with [`Error::Conflict`]. Either answer comes only after the
@@ -34,7 +34,7 @@ pub(crate) struct Commit {
 /// Where a backend reports, in order of revision, what is durable.
 pub(crate) trait Feed: Send + Sync {
     /// Gives an object that was stored before this start.
-    fn restore(&self, key: Key, revision: Revision, json: Vec<u8>) -> Result<(), Error>;
+    fn restore(&self, key: Key, revision: Revision, encoded: Encoded) -> Result<(), Error>;
 
     /// Says that all are restored, and what the latest revision was.
     fn start(&self, revision: Revision);

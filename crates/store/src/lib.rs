@@ -4,6 +4,7 @@
 //! feed show it to memory, and so to readers and watchers. Nothing else changes memory.
 
 mod backend;
+mod encoded;
 mod history;
 mod key;
 mod list;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use backend::{Backend, Swap};
+pub use encoded::Encoded;
 pub use key::{Key, Revision};
 pub use list::{Page, Position};
 use memory::Memory;
@@ -99,10 +101,9 @@ impl Store {
         Watch::open(self.memory.clone(), selection, start)
     }
 
-    /// Stores `json` if the key is at revision `expected`; `None` expects no object.
-    /// It must be an object with a `metadata.name` and no `metadata.resourceVersion`.
-    pub async fn put(&self, key: Key, expected: Option<Revision>, json: Vec<u8>) -> Result<Arc<Object>, Error> {
-        let draft = self.memory.draft(&key, json)?;
+    /// Stores `value` if the key is at revision `expected`; `None` expects no object.
+    pub async fn put(&self, key: Key, expected: Option<Revision>, value: Encoded) -> Result<Arc<Object>, Error> {
+        let draft = self.memory.draft(&key, value)?;
         self.backend.swap(Swap { key, expected, value: Some(draft) }).await
     }
 

@@ -12,7 +12,7 @@ use crate::object::Draft;
 use crate::packed::Models;
 use crate::selection::Term;
 use crate::watch::Watchers;
-use crate::{Error, Key, Object, Revision};
+use crate::{Encoded, Error, Key, Object, Revision};
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -48,8 +48,8 @@ impl Memory {
         self.state.write()
     }
 
-    pub fn draft(&self, key: &Key, json: Vec<u8>) -> Result<Draft, Error> {
-        Draft::new(key, self.models.pack(key, &json), json)
+    pub fn draft(&self, key: &Key, encoded: Encoded) -> Result<Draft, Error> {
+        Draft::new(key, self.models.pack(key, &encoded.json), encoded)
     }
 
     pub async fn failure(&self) -> Error {
@@ -58,8 +58,8 @@ impl Memory {
 }
 
 impl Feed for Memory {
-    fn restore(&self, key: Key, revision: Revision, json: Vec<u8>) -> Result<(), Error> {
-        let object = Arc::new(self.draft(&key, json)?.into_object(key.clone(), revision));
+    fn restore(&self, key: Key, revision: Revision, encoded: Encoded) -> Result<(), Error> {
+        let object = Arc::new(self.draft(&key, encoded)?.into_object(key.clone(), revision));
         self.write().collection(key.collection()).replace(&key, Some(object));
         Ok(())
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use skiff_model::Shared;
 
+use crate::encoded::{Encoded, Place, range};
 use crate::packed::Packed;
 use crate::{Error, Key, Revision};
 
@@ -27,9 +27,8 @@ struct Content {
     json: Packed,
     /// The end of `metadata.name`, where the resourceVersion goes.
     gap: u32,
-    metadata: Range<u32>,
-    /// Of the value of `metadata.managedFields`, which is often half of the object.
-    managers: Range<u32>,
+    metadata: Place,
+    managers: Place,
     tags: Tags,
 }
 
@@ -62,14 +61,14 @@ impl Object {
     /// The value of `metadata`.
     pub fn metadata_json(&self) -> Vec<u8> {
         let json = self.json();
-        json[self.locate(&self.content.metadata, &json)].to_vec()
+        json[self.locate(self.content.metadata, &json)].to_vec()
     }
 
     /// With an empty list in the place of `metadata.managedFields`, for a reader who would only skip them.
     pub fn lean_json(&self) -> Vec<u8> {
         let mut json = self.json();
-        if !self.content.managers.is_empty() {
-            json.splice(self.locate(&self.content.managers, &json), *b"[]");
+        if !range(self.content.managers).is_empty() {
+            json.splice(self.locate(self.content.managers, &json), *b"[]");
         }
         json
     }
@@ -83,9 +82,10 @@ impl Object {
         self.content.tags.labels.get(name).map(|value| &**value)
     }
 
-    /// The same object with other content, as another version shows it. `json` must have no resourceVersion.
-    pub fn shown_as(&self, json: Vec<u8>) -> Result<Object, Error> {
-        Ok(Draft::new(&self.key, Packed::whole(&json), json)?.into_object(self.key.clone(), self.revision))
+    /// The same object with other content, as another version shows it. That must have no resourceVersion.
+    pub fn shown_as(&self, content: &Value) -> Result<Object, Error> {
+        let encoded = Encoded::of(content);
+        Ok(Draft::new(&self.key, Packed::whole(&encoded.json), encoded)?.into_object(self.key.clone(), self.revision))
     }
 
     /// The same content under a later revision, which is how a removal shows it.
@@ -102,47 +102,22 @@ impl Object {
     }
 
     /// Where a part is in `json`, which has the resourceVersion.
-    fn locate(&self, part: &Range<u32>, json: &[u8]) -> Range<usize> {
-        let inserted = json.len() - self.content.json.length();
-        let place = |at: u32| at as usize + if at > self.content.gap { inserted } else { 0 };
-        place(part.start)..place(part.end)
+    fn locate(&self, part: Place, json: &[u8]) -> Range<usize> {
+        let inserted = (json.len() - self.content.json.length()) as u32;
+        range(part.map(|at| if at >= self.content.gap { at + inserted } else { at }))
     }
 }
 
 /// An object that has no revision yet. It is read and packed before it is queued, so the one writer does neither.
 pub(crate) struct Draft {
-    pub json: Vec<u8>,
+    pub encoded: Encoded,
     content: Content,
 }
 
-#[derive(Deserialize)]
-struct Outline<'a, Spec> {
-    #[serde(borrow)]
-    metadata: &'a RawValue,
-    #[serde(default)]
-    spec: Spec,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata<'a> {
-    #[serde(borrow)]
-    name: &'a RawValue,
-    managed_fields: Option<&'a RawValue>,
-    #[serde(default)]
-    labels: Shared<BTreeMap<Box<str>, Box<str>>>,
-}
-
-#[derive(Default, Deserialize)]
-struct PodSpec {
-    #[serde(default, rename = "nodeName")]
-    node: Box<str>,
-}
-
 impl Draft {
-    pub fn new(key: &Key, packed: Packed, json: Vec<u8>) -> Result<Draft, Error> {
-        let malformed = |error| Error::Failed(format!("{} is malformed: {error}", key.path()));
-        Ok(Draft { content: Content::read(key, packed, &json).map_err(malformed)?, json })
+    pub fn new(key: &Key, packed: Packed, encoded: Encoded) -> Result<Draft, Error> {
+        let malformed = || Error::Failed(format!("{} has no name, or a label or node that is not text", key.path()));
+        Ok(Draft { content: Content::new(key, packed, &encoded).ok_or_else(malformed)?, encoded })
     }
 
     pub fn into_object(self, key: Key, revision: Revision) -> Object {
@@ -151,18 +126,17 @@ impl Draft {
 }
 
 impl Content {
-    fn read(key: &Key, packed: Packed, json: &[u8]) -> serde_json::Result<Content> {
-        let json = str::from_utf8(json).map_err(serde::de::Error::custom)?;
-        let (metadata, node) = match key.collection() {
-            "pods" => serde_json::from_str(json).map(|pod: Outline<PodSpec>| (pod.metadata, Some(pod.spec.node)))?,
-            _ => serde_json::from_str(json).map(|any: Outline<IgnoredAny>| (any.metadata, None))?,
-        };
-        let Metadata { name, managed_fields, labels } = serde_json::from_str(metadata.get())?;
-        let span = |part: &RawValue| {
-            let start = (part.get().as_ptr().addr() - json.as_ptr().addr()) as u32;
-            start..start + part.get().len() as u32
-        };
-        let (managers, tags) = (managed_fields.map(span).unwrap_or_default(), Tags { labels, node });
-        Ok(Content { json: packed, gap: span(name).end, metadata: span(metadata), managers, tags })
+    fn new(key: &Key, packed: Packed, Encoded { json, layout }: &Encoded) -> Option<Content> {
+        let node = if key.collection() == "pods" { Some(read_or_default(json, layout.node)?) } else { None };
+        let tags = Tags { labels: read_or_default(json, layout.labels)?, node };
+        let gap = Some(layout.name[1]).filter(|end| *end > 0)?;
+        Some(Content { json: packed, gap, metadata: layout.metadata, managers: layout.managers, tags })
+    }
+}
+
+fn read_or_default<T: DeserializeOwned + Default>(json: &[u8], place: Place) -> Option<T> {
+    match json.get(range(place))? {
+        [] => Some(T::default()),
+        part => serde_json::from_slice(part).ok(),
     }
 }

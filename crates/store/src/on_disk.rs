@@ -17,11 +17,12 @@ use redb::{Database, DatabaseError, ReadableTable, TableDefinition};
 use tokio::sync::oneshot;
 
 use crate::backend::{Backend, Commit, Feed, Outcome, Swap};
-use crate::{Error, Key, Revision};
+use crate::encoded::Place;
+use crate::{Encoded, Error, Key, Revision};
 
 const FORMAT: &str = "2";
-/// By a key's path: the revision, and the JSON as an LZ4 block behind its length.
-const OBJECTS: TableDefinition<&str, (u64, &[u8])> = TableDefinition::new("objects");
+/// By a key's path: the revision, the layout, and the JSON as an LZ4 block behind its length.
+const OBJECTS: TableDefinition<&str, (u64, [Place; 5], &[u8])> = TableDefinition::new("objects");
 /// Keeps the revision of the last removal, which no object carries, so that revisions never go back.
 const REMOVAL: TableDefinition<(), u64> = TableDefinition::new("removal");
 const LARGEST_GROUP: usize = 256;
@@ -59,7 +60,7 @@ impl OnDisk {
 impl Backend for OnDisk {
     fn swap(&self, swap: Swap) -> Pin<Box<dyn Future<Output = Outcome> + Send + '_>> {
         let (reply, outcome) = oneshot::channel();
-        let record = swap.value.as_ref().map(|draft| compress_prepend_size(&draft.json));
+        let record = swap.value.as_ref().map(|draft| compress_prepend_size(&draft.encoded.json));
         // If the writer has stopped, this drops `reply`, and the line below reports it.
         let _ = self.queue.send(Request { swap, record, reply });
         Box::pin(async { outcome.await.unwrap_or_else(|_| Err(Error::Failed("cannot write to disk".into()))) })
@@ -102,10 +103,10 @@ fn restore(db: &Database, feed: &dyn Feed) -> Result<Revision, Error> {
     let mut latest = removal.get(()).map_err(failed)?.map_or(Revision::FIRST, |it| Revision(it.value()));
     for entry in transaction.open_table(OBJECTS).map_err(failed)?.iter().map_err(failed)? {
         let (path, value) = entry.map_err(failed)?;
-        let (revision, record) = value.value();
+        let (revision, layout, record) = value.value();
         latest = latest.max(Revision(revision));
         let json = decompress_size_prepended(record).map_err(failed)?;
-        feed.restore(Key::from_path(path.value()), Revision(revision), json)?;
+        feed.restore(Key::from_path(path.value()), Revision(revision), Encoded { json, layout: layout.into() })?;
     }
     feed.start(latest);
     Ok(latest)
@@ -139,8 +140,10 @@ impl Writer<'_> {
                 continue;
             }
             self.latest = self.latest.next();
-            match &record {
-                Some(record) => drop(objects.insert(key.path(), (self.latest.0, &record[..]))?),
+            match value.as_ref().zip(record.as_deref()) {
+                Some((draft, record)) => {
+                    drop(objects.insert(key.path(), (self.latest.0, draft.encoded.layout.into(), record))?)
+                }
                 None => drop(objects.remove(key.path())?),
             }
             written.insert(key.clone(), value.is_some().then_some(self.latest));

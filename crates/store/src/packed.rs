@@ -88,9 +88,10 @@ mod tests {
         let mut text = |length| Vec::from_iter(std::iter::repeat_with(|| random.alphanumeric() as u8).take(length));
         for length in [0, 1, 3, 20, 900, 9000, LARGEST - 20, LARGEST + 1, 500] {
             let (head, tail) = (text(length / 2), text(length - length / 2));
+            let mut family = Vec::new();
             for sibling in 0..3 {
                 let bytes = [&head[..], &text(length.min(10)), &tail].concat();
-                let packed = models.pack(&Key::new("pods", "a", &format!("web-{sibling}")), &bytes);
+                let packed = family.push_mut(models.pack(&Key::new("pods", "a", &format!("web-{sibling}")), &bytes));
                 let mut out = b"before".to_vec();
                 packed.unpack_onto(&mut out);
                 assert_eq!(out, [b"before", &bytes[..]].concat(), "{length}");

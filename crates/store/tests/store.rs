@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use skiff_store::{Error, EventKind, FieldTest, Key, Notice, Object, Revision, Selection, Start, Store, Watch};
+use skiff_store::{
+    Encoded, Error, EventKind, FieldTest, Key, Notice, Object, Revision, Selection, Start, Store, Watch,
+};
 
 fn key(name: &str) -> Key {
     Key::new("pods", "default", name)
 }
 
-fn pod(name: &str, colour: &str) -> Vec<u8> {
+fn pod(name: &str, colour: &str) -> Encoded {
     let metadata = json!({"name": name, "namespace": "default", "labels": {"colour": colour}});
-    json!({"metadata": metadata, "spec": {"nodeName": colour}, "status": {"phase": colour}}).to_string().into()
+    Encoded::of(&json!({"metadata": metadata, "spec": {"nodeName": colour}, "status": {"phase": colour}}))
 }
 
 fn pods() -> Selection {
@@ -34,6 +36,32 @@ async fn an_object_shows_its_revision() {
     let object = set(&Store::volatile(), "a", "red").await;
     let shown: Value = object.decode().unwrap();
     assert_eq!(shown["metadata"]["resourceVersion"], "2");
+}
+
+#[tokio::test]
+async fn the_parts_of_an_object_are_found_again_after_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let managers = json!([{"fieldsV1": {"f:metadata": {"f:name": {}}}}]);
+    for (name, uid) in [("last", json!({})), ("not-last", json!({"uid": "é\""}))] {
+        let mut pod = json!({"a": {"metadata": {"name": 1}}, "metadata": uid, "spec": {"nodeName": "n"}});
+        (pod["metadata"]["name"], pod["metadata"]["managedFields"]) = (name.into(), managers.clone());
+        let written = Store::open(folder.path()).unwrap().put(key(name), None, Encoded::of(&pod)).await.unwrap();
+
+        let object = Store::open(folder.path()).unwrap().get(&key(name)).unwrap();
+        let parse = |json: Vec<u8>| serde_json::from_slice::<Value>(&json).unwrap();
+        pod["metadata"]["resourceVersion"] = written.revision.to_string().into();
+        assert_eq!([parse(object.json()), parse(object.metadata_json())], [pod.clone(), pod["metadata"].clone()]);
+        pod["metadata"]["managedFields"] = json!([]);
+        assert_eq!(parse(object.lean_json()), pod);
+    }
+}
+
+#[test]
+fn a_folder_that_has_lost_its_objects_is_not_opened_empty() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(Store::open(folder.path()).unwrap());
+    std::fs::write(folder.path().join("objects.redb"), "").unwrap();
+    assert!(matches!(Store::open(folder.path()), Err(Error::Failed(_))));
 }
 
 #[tokio::test]
@@ -89,18 +117,15 @@ async fn old_history_is_gone_but_only_for_the_kind_that_changed() {
 }
 
 #[tokio::test]
-async fn a_slow_watcher_is_dropped_after_an_unbroken_run() {
+async fn a_slow_watcher_is_dropped_and_can_catch_up() {
     let store = Store::volatile();
     let mut watch = store.watch(pods(), Start::Now).unwrap();
     for _ in 0..17_000 {
         set(&store, "a", "red").await;
     }
-    let mut last = Revision::FIRST;
-    while let Some(Notice::Event(event)) = watch.next().await {
-        assert_eq!(event.object.revision, Revision(last.0 + 1));
-        last = event.object.revision;
-    }
-    assert!(Revision::FIRST < last && last < store.revision());
+    assert!(watch.next().await.is_none());
+    let mut again = store.watch(pods(), Start::After(Revision::FIRST)).unwrap();
+    assert_eq!(std::iter::from_fn(|| again.try_next()).count(), 17_000);
 }
 
 #[tokio::test]

@@ -45,6 +45,8 @@ impl World {
     async fn new(seed: u64) -> Self {
         let (clock, random) = (Clock::starting_at(Timestamp::constant(1_700_000_000, 0)), Random::seeded(seed));
         let server = ApiServer::in_process(Store::volatile(), clock, random.clone()).await.unwrap();
+        let sweeper = server.clone();
+        tokio::spawn(async move { sweeper.expire_events().await });
         let user = Runtime::new("test", client(&server, Identity::admin()), clock, random.clone());
         let controllers = skiff_controller_manager::assemble(
             client(&server, Identity::controller_manager()),
