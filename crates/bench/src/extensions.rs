@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use skiff_control::api::Api;
 
-use crate::round::until;
+use crate::client::until;
 
 const GROUP: &str = "bench.example";
 pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";

@@ -16,7 +16,7 @@ use skiff_pki::{Authority, Identity};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use crate::round::milliseconds;
+use crate::client::milliseconds;
 use crate::writes::{self, CLIENTS, Rate, TIMED_ALONE};
 
 const ECHOES: usize = 20_000;

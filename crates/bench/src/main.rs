@@ -1,5 +1,6 @@
 //! Runs the same work against skiff and against any other cluster, in turns, and prints the two side by side.
 
+mod client;
 mod cluster;
 mod extensions;
 mod limits;

@@ -14,8 +14,8 @@ use skiff_model::{Key, Kind};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::{sleep, timeout};
 
+use crate::client::{PATIENCE, milliseconds};
 use crate::pods::Pods;
-use crate::round::{PATIENCE, milliseconds};
 
 const PORT: u16 = 8080;
 const SAMPLES: usize = 5;

@@ -13,9 +13,9 @@ use skiff_cri::api::{
 use skiff_cri::{Containerd, Runtime};
 use tokio::time::sleep;
 
+use crate::client::milliseconds;
 use crate::cluster::SkiffStatus;
 use crate::pods::{Pods, SLEEP, is_ready};
-use crate::round::milliseconds;
 
 /// Lets what follows a start, such as its events, end before the next.
 const PAUSE: Duration = Duration::from_millis(300);

@@ -8,8 +8,8 @@ use kube::api::{WatchEvent, WatchParams};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use crate::client::PATIENCE;
 use crate::cluster::Cluster;
-use crate::round::PATIENCE;
 
 pub const SLEEP: [&str; 2] = ["sleep", "3600"];
 

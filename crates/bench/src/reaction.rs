@@ -14,8 +14,8 @@ use serde_json::json;
 use skiff_model::Timestamp;
 use tokio::time::{sleep, timeout};
 
+use crate::client::PATIENCE;
 use crate::pods::{Pods, is_named};
-use crate::round::PATIENCE;
 
 const EXITS: usize = 5;
 const EDITS: usize = 3;

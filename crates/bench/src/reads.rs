@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, next_chunk, query};
 use skiff_model::Kind;
 
+use crate::client::{PATIENCE, connect};
 use crate::cluster::Cluster;
-use crate::round::{PATIENCE, connect};
 use crate::writes::{self, Encoding, Rate};
 
 pub const PODS: u32 = 10_000;

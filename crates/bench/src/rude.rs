@@ -11,8 +11,8 @@ use serde_json::json;
 use skiff_control::api::{JSON, next_chunk};
 use skiff_model::Kind;
 
+use crate::client::{connect, milliseconds};
 use crate::cluster::Cluster;
-use crate::round::{connect, milliseconds};
 
 const STALLED_WATCHERS: usize = 100;
 const DURATION: Duration = Duration::from_secs(15);

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, next_chunk};
 use skiff_model::Kind;
 
-use crate::round::{PATIENCE, milliseconds};
+use crate::client::{PATIENCE, milliseconds};
 use crate::writes;
 
 const DEPLOYMENT_SIZE: usize = 500;

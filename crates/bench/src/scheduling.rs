@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, METADATA_ONLY, next_chunk};
 use skiff_model::Kind;
 
+use crate::client::PATIENCE;
 use crate::process::Process;
-use crate::round::PATIENCE;
 use crate::writes;
 
 pub const NODES: usize = 1000;

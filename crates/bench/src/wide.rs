@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use skiff_control::api::Api;
 use skiff_model::Kind;
 
+use crate::client::{milliseconds, until, until_exists_is};
 use crate::cluster::Cluster;
 use crate::extensions;
-use crate::round::{milliseconds, until};
 use crate::scheduling::{self, AT_ONCE, create_all};
 use crate::writes::Encoding;
 
@@ -180,7 +180,7 @@ impl Trial<'_> {
         let last_account = format!("{path}/team-{}/serviceaccounts/default", count - 1);
         let usable = async {
             create_all(&api, &path, (0..count).map(namespace)).await?;
-            crate::round::until_exists_is(true, &api, &last_account).await
+            until_exists_is(true, &api, &last_account).await
         };
         self.time(Case::Namespaces, usable).await?;
         self.time_commands(Case::NamespaceList, |_| "run get namespaces".into())

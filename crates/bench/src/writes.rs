@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, JSON, MERGE_PATCH};
 use skiff_schema::protobuf;
 
+use crate::client::{connect, milliseconds};
 use crate::cluster::Cluster;
 use crate::process::{Process, SERVER, total};
-use crate::round::{connect, milliseconds};
 
 pub const CLIENTS: u32 = 32;
 pub const TIMED_ALONE: u32 = 200;
@@ -98,9 +98,10 @@ impl Objects {
     }
 
     async fn prepare(&self, verb: Verb) -> Result<Vec<Request>> {
-        let requests: Vec<_> = (0..self.count).map(|number| self.request(verb, number)).collect();
+        let numbered = || Vec::from_iter((0..self.count).map(|number| self.request(verb, number)));
         match verb {
             Verb::Apply => {
+                let requests = numbered();
                 let older = |(number, (_, body)): (u32, &Request)| {
                     (self.request(verb, number).0, String::from_utf8_lossy(body).replace("4.12.7", "4.12.6").into())
                 };
@@ -112,7 +113,7 @@ impl Objects {
                 let stored = list["items"].as_array_mut().into_iter().flatten();
                 Ok(stored.map(|object| self.update(object.take())).collect())
             }
-            _ => Ok(requests),
+            _ => Ok(numbered()),
         }
     }
 

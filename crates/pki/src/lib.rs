@@ -1,6 +1,7 @@
 //! Who is who in a cluster: certificates, the identities in them, and the TLS that checks them.
 
 mod authority;
+mod gather;
 mod identity;
 mod request;
 mod serve;

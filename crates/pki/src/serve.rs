@@ -9,9 +9,11 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::either::Either;
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::ServerConfig;
+use crate::gather::Gathering;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
@@ -64,5 +66,9 @@ where
     let mut http = auto::Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new());
     http.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).max_concurrent_streams(MAX_STREAMS);
+    let stream = match stream.get_ref().1.alpn_protocol() {
+        Some(b"h2") => Either::Left(Gathering::new(stream)),
+        _ => Either::Right(stream),
+    };
     http.serve_connection_with_upgrades(TokioIo::new(stream), TowerToHyperService::new(service)).await
 }
