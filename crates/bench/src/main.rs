@@ -56,13 +56,16 @@ fn main() -> Result<()> {
     let mut contestants = vec![(Cluster::skiff(&program, home.path()), Samples::default())];
     contestants.extend(Cluster::other(options.other).map(|cluster| (cluster, Samples::default())));
 
+    let mut results = Results::default();
     for number in 1..=options.rounds {
         for (cluster, samples) in &mut contestants {
             eprintln!("round {number} of {}: {}", options.rounds, cluster.name);
             round::run(cluster, &options.work, samples).with_context(|| format!("cannot measure {}", cluster.name))?;
         }
+        // After each round, so that a failure in a later one loses little.
+        results = Results::new(&contestants[0].1, contestants.get(1).map(|(_, samples)| samples));
+        options.page.iter().try_for_each(|page| page::update(page, &results)).context("cannot update the page")?;
     }
-    let results = Results::new(&contestants[0].1, contestants.get(1).map(|(_, samples)| samples));
     print!("{}", results.table());
-    options.page.map_or(Ok(()), |page| page::update(&page, results).context("cannot update the page"))
+    Ok(())
 }

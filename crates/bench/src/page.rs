@@ -12,7 +12,7 @@ const START: &str = "<!-- skiff-bench writes from here -->\n";
 const END: &str = "<!-- to here -->";
 
 /// The figures and the plots are kept in a folder that is named after the page.
-pub fn update(page: &Path, fresh: Results) -> Result<()> {
+pub fn update(page: &Path, fresh: &Results) -> Result<()> {
     let (text, folder) = (fs::read_to_string(page)?, page.with_extension(""));
     let (before, rest) = text.split_once(START).with_context(|| format!("it has no line {START}"))?;
     let (_, after) = rest.split_once(END).with_context(|| format!("it has no line {END}"))?;
@@ -21,7 +21,7 @@ pub fn update(page: &Path, fresh: Results) -> Result<()> {
     if kept.try_exists()? {
         results.0 = serde_json::Deserializer::from_slice(&fs::read(&kept)?).into_iter().collect::<Result<_, _>>()?;
     }
-    results.0.extend(fresh.0);
+    results.0.extend(&fresh.0);
     fs::create_dir_all(&folder)?;
     fs::write(kept, results.0.iter().map(|row| format!("{}\n", serde_json::json!(row))).collect::<String>())?;
     fs::write(folder.join("factors.svg"), plot::factors(&results))?;

@@ -16,14 +16,17 @@ pub const SLEEP: [&str; 2] = ["sleep", "3600"];
 pub struct Pods {
     pub api: kube::Api<Pod>,
     changes: LocalBoxStream<'static, kube::Result<WatchEvent<Pod>>>,
+    /// The resourceVersion of the last change.
+    seen: String,
     image: String,
 }
 
 impl Pods {
     pub async fn watch(cluster: &Cluster, namespace: &str, image: &str) -> Result<Self> {
         let api = kube::Api::<Pod>::namespaced(skiff_control::connect(&cluster.kubeconfig).await?, namespace);
-        let changes = api.watch(&WatchParams::default(), "0").await?.boxed_local();
-        Ok(Self { api, changes, image: image.into() })
+        let seen = api.list(&Default::default()).await?.metadata.resource_version.unwrap_or_default();
+        let changes = api.watch(&WatchParams::default(), &seen).await?.boxed_local();
+        Ok(Self { api, changes, seen, image: image.into() })
     }
 
     pub fn manifest(&self, name: &str, command: &[&str]) -> Value {
@@ -41,10 +44,16 @@ impl Pods {
         loop {
             let stalled = || format!("the pods make no progress; do the nodes have {}? See --archive", self.image);
             match timeout(PATIENCE, self.changes.try_next()).await.with_context(stalled)?? {
-                Some(WatchEvent::Modified(pod)) if is_wanted(&pod) => return Ok(()),
+                Some(WatchEvent::Modified(pod)) => {
+                    self.seen = pod.metadata.resource_version.clone().unwrap_or_default();
+                    if is_wanted(&pod) {
+                        return Ok(());
+                    }
+                }
                 Some(WatchEvent::Error(status)) => bail!("the watch failed: {}", status.message),
                 Some(_) => {}
-                None => bail!("the watch ended"),
+                // Kubernetes ends a watch that falls behind.
+                None => self.changes = self.api.watch(&WatchParams::default(), &self.seen).await?.boxed_local(),
             }
         }
     }

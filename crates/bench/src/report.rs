@@ -31,7 +31,7 @@ impl Samples {
 #[derive(Default)]
 pub struct Results(pub BTreeMap<Row, Outcome>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Outcome {
     skiff: Spread,
     other: Option<Spread>,

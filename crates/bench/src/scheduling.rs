@@ -20,7 +20,7 @@ pub const NODES: usize = 1000;
 const ZONES: usize = 10;
 pub const AT_ONCE: usize = 32;
 
-/// They send no heartbeats, so whatever is measured must be over in the 50 s before they count as lost.
+/// They send no heartbeats, and count as lost after 50 s. Pods tolerate that, so that a slow run still ends.
 pub async fn add_nodes(api: &Api) -> Result<()> {
     let node = |number: usize| {
         let name = format!("node-{number}");
@@ -90,6 +90,7 @@ fn template(rule: Rule) -> Value {
     let selector = json!({"matchLabels": {"tier": "front"}});
     let spec = &mut pod["spec"];
     spec["schedulerName"] = "default-scheduler".into();
+    spec["tolerations"] = json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists"}]);
     match rule {
         Rule::None => {}
         Rule::SpreadOverZones => {
