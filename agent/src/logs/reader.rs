@@ -25,6 +25,7 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Selection {
+    /// Counts down as records are read, since the container may write more meanwhile.
     pub tail_lines: Option<u64>,
     pub since: Option<Timestamp>,
     pub limit_bytes: Option<u64>,
@@ -65,6 +66,7 @@ impl Reader {
         let writes = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
         inotify::add_watch(&writes, self.path.with_file_name(""), WatchFlags::CREATE)?;
         watch(&writes, &self.file)?;
+        self.selection.tail_lines = None;
         self.following =
             Some(Following { writes: Receiver::from_owned_fd_unchecked(writes)?, exit: Some(exit.boxed()) });
         Ok(())
@@ -93,7 +95,10 @@ impl Reader {
 
     async fn read_available(&mut self) -> io::Result<Vec<u8>> {
         let mut chunk = vec![];
-        while chunk.len() < CHUNK_BYTES && self.file.read_until(b'\n', &mut self.record).await? > 0 {
+        while chunk.len() < CHUNK_BYTES
+            && self.selection.tail_lines != Some(0)
+            && self.file.read_until(b'\n', &mut self.record).await? > 0
+        {
             if self.record.ends_with(b"\n") {
                 if let Some((time, text)) = parse(&self.record).filter(|(time, _)| Some(*time) >= self.selection.since)
                 {
@@ -104,6 +109,7 @@ impl Reader {
                     self.is_mid_line = !text.ends_with(b"\n");
                 }
                 self.record.clear();
+                self.selection.tail_lines = self.selection.tail_lines.map(|left| left - 1);
             }
         }
         Ok(chunk)

@@ -39,6 +39,15 @@ async fn a_tail_can_be_empty_or_span_blocks_or_exceed_the_log() {
 }
 
 #[tokio::test]
+async fn a_tail_leaves_out_what_is_written_after_it_was_asked_for() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(b"2030-01-01T00:00:00Z stdout F one\n2030-01-01T00:00:00Z stdout F two\n").unwrap();
+    let reader = Reader::open(file.path(), Selection { tail_lines: Some(1), ..Selection::default() }).await.unwrap();
+    file.write_all(b"2030-01-01T00:00:00Z stdout F three\n").unwrap();
+    assert_eq!(reader.into_stream().try_concat().await.unwrap(), b"two\n");
+}
+
+#[tokio::test]
 async fn a_tail_and_a_follower_carry_on_across_rotations() {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("main.0.log");
