@@ -1,86 +1,132 @@
 //! Many simulated nodes in one process. Each is a whole agent, with its own identity, connection and watches.
 
+use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use ipnet::Ipv4Net;
+use serde::Deserialize;
 use skiff_cri::Simulated;
-use skiff_model::{Clock, Random};
+use skiff_model::{Clock, Random, Resources, Taint};
 use skiff_pki::{Authority, Identity, ServerConfig};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
+use tokio::net::unix::pipe::Receiver;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 
+use crate::pods::Turns;
 use crate::{MANAGER, Machine, server};
 
-/// Has room for a /24 on each node. These addresses lead nowhere, so they clash with nothing.
-const POD_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
 /// All at once would overflow the API server's queue of connections, and wait out TCP's retries.
 const JOINING_AT_ONCE: usize = 64;
 
-/// Runs simulated nodes
+/// Runs simulated nodes. Each line of input lists those that are on, and gets an empty line when they are
 #[derive(clap::Parser, Debug)]
 pub struct Options {
-    /// How many, from node-1 on
-    #[arg(long, value_name = "N")]
-    nodes: usize,
     /// The API server
     #[arg(long, value_name = "ADDRESS:PORT")]
     server: SocketAddr,
-    /// Holds the cluster's authority, which signs for each node, and fleet.crt and fleet.key for serving
+    /// Holds the cluster's authority, which signs for each node
     #[arg(long, value_name = "DIR")]
     pki_dir: PathBuf,
 }
 
+#[derive(Deserialize)]
+struct Wanted {
+    pods: Ipv4Net,
+    taints: Vec<Taint>,
+    size: Resources,
+    is_partitioned: bool,
+}
+
 /// Runs until SIGTERM.
-pub fn main(Options { nodes, server, pki_dir }: Options) -> Result<()> {
+pub fn main(Options { server, pki_dir }: Options) -> Result<()> {
     skiff_control::component::run(async {
         let authority = Authority::load(&pki_dir)?;
+        authority.issue_server("fleet", [Ipv4Addr::LOCALHOST])?.save(&pki_dir, "fleet")?;
         let file = |name| pki_dir.join(name);
         let tls = skiff_pki::server_config(&file("ca.crt"), &file("fleet.crt"), &file("fleet.key"))?;
-        let (joining, mut running) = (Arc::new(Semaphore::new(JOINING_AT_ONCE)), JoinSet::new());
-        let turns = Some(Arc::default());
-        let mut last: Option<skiff_control::Runtime> = None;
+        let joining = Arc::new(Semaphore::new(JOINING_AT_ONCE));
+        let mut fleet = Fleet { server, authority, tls, joining, turns: Arc::default(), last: None };
 
-        for (number, pod_cidr) in (1..=nodes).zip(POD_ADDRESSES.subnets(24)?.skip(1)) {
-            let (name, turn) = (format!("node-{number}"), joining.clone().acquire_owned().await?);
-            let credentials = authority.issue_client(&Identity::node(&name))?;
-            let kubeconfig = credentials.kubeconfig(&name, server, authority.certificate());
-            let client = skiff_control::connect_with(serde_json::from_value(kubeconfig)?).await?;
-            let control = match &last {
-                Some(neighbour) => neighbour.beside(client),
-                None => skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os()),
-            };
-            let node = start(
-                control.clone(),
-                Machine { turns: turns.clone(), ..Machine::simulated(&name, pod_cidr) },
-                tls.clone(),
-            )
-            .await;
-            running.spawn(node.with_context(|| format!("cannot start {name}"))?);
-            let joined = control.all_filled();
-            control.spawn(joined.map(|()| drop(turn)));
-            last = Some(control);
+        let mut nodes = BTreeMap::new();
+        let mut lines =
+            BufReader::new(Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?).lines();
+        while let Some(line) = lines.next_line().await? {
+            fleet.follow(&mut nodes, serde_json::from_str(&line)?).await?;
+            _ = writeln!(std::io::stdout());
         }
-        Ok(running.join_next().await.context("there are no nodes to run")??)
+        // The supervisor is gone, and the nodes run on as real ones would.
+        std::future::pending().await
     })
 }
 
-async fn start(
-    control: skiff_control::Runtime,
-    machine: Machine,
+struct Fleet {
+    server: SocketAddr,
+    authority: Authority,
     tls: ServerConfig,
-) -> Result<impl Future<Output = ()>> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let runtime = Arc::new(Simulated::new(Clock::System, machine.pod_cidr));
-    let pods = crate::start(&control, runtime.clone(), Machine { endpoint: listener.local_addr()?, ..machine });
-    Ok(async move {
-        tokio::select! {
-            never = control.run() => match never {},
-            never = skiff_pki::serve(listener, tls, server::service(pods, runtime)) => match never {},
+    joining: Arc<Semaphore>,
+    turns: Arc<Turns>,
+    last: Option<skiff_control::Runtime>,
+}
+
+/// From outside, a node that is cut off is one whose containers run on while its agent says nothing.
+struct Node {
+    runtime: Arc<Simulated>,
+    agent: Option<JoinHandle<()>>,
+}
+
+impl Fleet {
+    async fn follow(&mut self, nodes: &mut BTreeMap<String, Node>, wanted: BTreeMap<String, Wanted>) -> Result<()> {
+        for (name, node) in nodes.iter_mut() {
+            if let Some(agent) = node.agent.take_if(|_| wanted.get(name).is_none_or(|it| it.is_partitioned)) {
+                agent.abort();
+                _ = agent.await;
+            }
         }
-    })
+        nodes.retain(|name, _| wanted.contains_key(name));
+        for (name, wanted) in wanted {
+            let fresh = || Node { runtime: Simulated::new(Clock::System, wanted.pods).into(), agent: None };
+            let node = nodes.entry(name.clone()).or_insert_with(fresh);
+            if node.agent.is_none() && !wanted.is_partitioned {
+                let agent = self.start(&name, wanted, node.runtime.clone()).await;
+                node.agent = Some(agent.with_context(|| format!("cannot start {name}"))?);
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, name: &str, wanted: Wanted, runtime: Arc<Simulated>) -> Result<JoinHandle<()>> {
+        let turn = self.joining.clone().acquire_owned().await?;
+        let credentials = self.authority.issue_client(&Identity::node(name))?;
+        let kubeconfig = credentials.kubeconfig(name, self.server, self.authority.certificate());
+        let client = skiff_control::connect_with(serde_json::from_value(kubeconfig)?).await?;
+        let control = match &self.last {
+            Some(neighbour) => neighbour.beside(client),
+            None => skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os()),
+        };
+        self.last = Some(control.clone());
+
+        let (listener, tls) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, self.tls.clone());
+        let machine = Machine {
+            endpoint: listener.local_addr()?,
+            taints: wanted.taints,
+            turns: Some(self.turns.clone()),
+            ..Machine::simulated(name, wanted.pods).sized(&wanted.size)
+        };
+        let pods = crate::start(&control, runtime.clone(), machine);
+        control.spawn(control.all_filled().map(|()| drop(turn)));
+        Ok(tokio::spawn(async move {
+            tokio::select! {
+                never = control.run() => match never {},
+                never = skiff_pki::serve(listener, tls, server::service(pods, runtime)) => match never {},
+            }
+        }))
+    }
 }

@@ -15,6 +15,7 @@ mod node_folders;
 mod pod;
 mod pods;
 mod pressure;
+mod renewal;
 mod server;
 mod storage_limits;
 mod streams;
@@ -30,7 +31,7 @@ use anyhow::Context;
 use ipnet::Ipv4Net;
 use skiff_control::{Client, Reporter};
 use skiff_cri::{Containerd, Runtime};
-use skiff_model::{Clock, Random};
+use skiff_model::{Clock, Random, Resources, Taint};
 use tokio::net::TcpListener;
 
 pub use machine::Machine;
@@ -70,6 +71,15 @@ pub struct Options {
     /// Lists the images that must never be cleaned up, a full name on each line
     #[arg(long, value_name = "FILE")]
     pub loaded_images: Option<PathBuf>,
+    /// A taint that the node registers with
+    #[arg(long, value_name = "KEY=VALUE:EFFECT")]
+    pub taint: Vec<Taint>,
+    /// What the node offers to pods, in place of what the machine has, as in {"cpu": "2"}
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Resources>(text))]
+    pub size: Option<Resources>,
+    /// The node came by `skiff join`: renew its certificates, and never register it anew
+    #[arg(long)]
+    pub joined: bool,
     #[command(flatten)]
     pub settings: pods::Settings,
     #[command(flatten)]
@@ -79,24 +89,32 @@ pub struct Options {
 /// Runs until SIGTERM.
 pub fn main(options: Options) -> anyhow::Result<()> {
     skiff_control::component::run(async {
-        let file = |name| options.pki_dir.join(name);
-        let tls = skiff_pki::server_config(&file("ca.crt"), &file("agent.crt"), &file("agent.key"))?;
-        let listener = TcpListener::bind((options.address, options.port)).await;
-        let listener = listener.with_context(|| format!("cannot listen on {}:{}", options.address, options.port))?;
-        let client = skiff_control::connect(&options.kubeconfig).await?;
-
-        let runtime: Arc<dyn Runtime> = Arc::new(Containerd::at(options.containerd.clone()));
-        let machine = Machine { endpoint: listener.local_addr()?, ..Machine::this_one(&options)? };
-        let control = skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os());
-        let pods = start(&control, runtime.clone(), machine);
-        control.spawn(clean_up::age_images(pods.clone(), runtime.clone()));
-        control.spawn(storage_limits::enforce(control.clone(), pods.clone(), runtime.clone()));
-        control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
-        tokio::select! {
-            never = control.run() => match never {},
-            never = skiff_pki::serve(listener, tls, server::service(pods, runtime)) => match never {},
+        loop {
+            until_renewal(&options).await?;
         }
     })
+}
+
+/// New certificates take effect as after a restart, which no container notices.
+async fn until_renewal(options: &Options) -> anyhow::Result<()> {
+    let file = |name| options.pki_dir.join(name);
+    let tls = skiff_pki::server_config(&file("ca.crt"), &file("agent.crt"), &file("agent.key"))?;
+    let listener = TcpListener::bind((options.address, options.port)).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}:{}", options.address, options.port))?;
+    let client = skiff_control::connect(&options.kubeconfig).await?;
+
+    let runtime: Arc<dyn Runtime> = Arc::new(Containerd::at(options.containerd.clone()));
+    let machine = Machine { endpoint: listener.local_addr()?, ..Machine::this_one(options)? };
+    let control = skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os());
+    let pods = start(&control, runtime.clone(), machine);
+    control.spawn(clean_up::age_images(pods.clone(), runtime.clone()));
+    control.spawn(storage_limits::enforce(control.clone(), pods.clone(), runtime.clone()));
+    control.spawn(logs::rotation::run(pods.clone(), runtime.clone()));
+    tokio::select! {
+        never = control.run() => match never {},
+        never = skiff_pki::serve(listener, tls, server::service(pods, runtime)) => match never {},
+        () = renewal::once_due(control.api(), options), if options.joined => Ok(()),
+    }
 }
 
 /// Runs an agent that opens no socket, and so serves no logs. Dropping the future stops it as a crash would.

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 use skiff_cri::ARCHITECTURE;
-use skiff_model::Quantity;
 use skiff_model::storage::VOLUMES_FOLDER;
+use skiff_model::{Quantity, Resources, Taint};
 
 use crate::Options;
 use crate::pods::{Folders, Settings, Turns};
@@ -27,6 +27,10 @@ pub struct Machine {
     /// The Node's `status.capacity`.
     pub capacity: Value,
     pub labels: Value,
+    /// Those that it registers with.
+    pub taints: Vec<Taint>,
+    /// `skiff join` made its Node, and one who deletes that means the machine to leave.
+    pub has_joined: bool,
     /// The Node's `status.nodeInfo`, apart from the runtime's version.
     pub info: Value,
     /// `None` if pods are simulated, and so have no files.
@@ -54,6 +58,8 @@ impl Machine {
             pod_cidr,
             capacity: json!({"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": MAX_PODS}),
             labels,
+            taints: Vec::new(),
+            has_joined: false,
             info: info("amd64", "Simulated node", ""),
             pod_dir: None,
             volume_dir: None,
@@ -85,6 +91,8 @@ impl Machine {
                 "pods": MAX_PODS,
             }),
             labels: labels(&options.node_name, ARCHITECTURE),
+            taints: options.taint.clone(),
+            has_joined: options.joined,
             info,
             pod_dir: Some(pod_dir),
             volume_dir: Some(VOLUMES_FOLDER.into()),
@@ -93,7 +101,14 @@ impl Machine {
             thresholds: options.thresholds.clone(),
             loaded_images: options.loaded_images.clone(),
             turns: None,
-        })
+        }
+        .sized(&options.size.clone().unwrap_or_default()))
+    }
+
+    /// Offers these amounts, whatever it has.
+    pub(crate) fn sized(mut self, size: &Resources) -> Self {
+        json_patch::merge(&mut self.capacity, &json!(size));
+        self
     }
 
     pub(crate) fn is_simulated(&self) -> bool {

@@ -16,7 +16,6 @@ use crate::health::Health;
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
-const RENEWAL_SECONDS: i64 = 10;
 
 /// Gives the Node, and a function by which to tell the loop of the runtime's health. It does nothing until first told.
 pub fn start(control: &Runtime, machine: Arc<Machine>) -> (Cache<Node>, impl Fn(Health) + use<>) {
@@ -77,9 +76,12 @@ impl Loop for NodeLoop {
         let Observed { node, machine, .. } = observed;
         let mut plan = Plan::new();
         let Some(node) = node else {
+            if machine.has_joined {
+                return plan;
+            }
             let node = json!({
                 "metadata": {"name": machine.name, "labels": machine.labels},
-                "spec": {"podCIDR": machine.pod_cidr, "podCIDRs": [machine.pod_cidr]},
+                "spec": {"podCIDR": machine.pod_cidr, "podCIDRs": [machine.pod_cidr], "taints": machine.taints},
                 "status": status(&Status::default(), observed, now),
             });
             plan.create(Kind::NODE, node, "the node is not registered");
@@ -161,7 +163,9 @@ fn renew_lease(plan: &mut Plan, node: &Node, Observed { lease, started, .. }: &O
         .spec
         .renew_time
         .filter(|&time| time <= now && time.as_microsecond() >= now.min(*started).as_microsecond());
-    if last.is_none_or(|last| plan.is_due(after(last, RENEWAL_SECONDS), now)) {
+    let asked = node.metadata.annotation(skiff_model::Node::HEARTBEAT_ANNOTATION).and_then(|it| it.parse().ok());
+    let period = asked.unwrap_or(i64::MAX).clamp(1, skiff_model::Node::HEARTBEAT_SECONDS);
+    if last.is_none_or(|last| plan.is_due(after(last, period), now)) {
         plan.patch(lease, renewed, "it is time to show a sign of life");
     }
 }

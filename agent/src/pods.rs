@@ -251,7 +251,7 @@ impl Loop<Task> for Pods {
 
         let (mut images, mut neighbours) = Default::default();
         if let Some(pod) = &pod {
-            probes::recall(pod, &efforts, &mut history);
+            probes::recall(pod, &efforts, &self.machine, &mut history);
             last_words::recall(pod, &mut history).await;
         }
         if let Some(pod) = live {

@@ -21,7 +21,7 @@ use crate::access::audit;
 use crate::aggregation::FrontProxy;
 use crate::dial::Dialer;
 use crate::request::read_leftovers;
-use crate::server::{Setup, USUAL_SERVICE_ADDRESSES};
+use crate::server::{Setup, USUAL_SERVICE_ADDRESSES, USUAL_TOLERATION_SECONDS};
 
 /// Serve the Kubernetes API
 #[derive(clap::Parser)]
@@ -39,6 +39,9 @@ pub struct Options {
     /// The block that Services get their addresses from
     #[arg(long, value_name = "CIDR", default_value_t = USUAL_SERVICE_ADDRESSES)]
     service_addresses: ipnet::Ipv4Net,
+    /// How long a pod stays on a node that is lost, unless its tolerations say otherwise
+    #[arg(long, value_name = "SECONDS", default_value_t = USUAL_TOLERATION_SECONDS)]
+    toleration_seconds: i64,
     /// Where pods reach this server: the endpoint of the Service `kubernetes`
     #[arg(long, value_name = "ADDRESS")]
     advertise: Option<std::net::SocketAddrV4>,
@@ -94,6 +97,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
     let setup = Setup {
         tokens,
         service_addresses: options.service_addresses,
+        toleration_seconds: options.toleration_seconds,
         advertised: options.advertise,
         dialer,
         metrics_dir: options.metrics_dir,

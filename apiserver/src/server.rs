@@ -23,6 +23,7 @@ use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
 
 pub const USUAL_SERVICE_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
+pub const USUAL_TOLERATION_SECONDS: i64 = 300;
 
 /// A handle on one API server. Clones share it.
 #[derive(Clone)]
@@ -41,6 +42,8 @@ pub struct Parts {
     pub(crate) flows: flow::Flows,
     pub(crate) audit: Option<audit::Log>,
     pub(crate) service_addresses: Ipv4Net,
+    /// How long a pod stays on a node that is lost, unless it says otherwise.
+    pub(crate) toleration_seconds: i64,
     /// Where nodes and pods reach this server.
     pub(crate) advertised: Option<std::net::SocketAddrV4>,
     pub(crate) dialer: Option<Dialer>,
@@ -54,6 +57,7 @@ pub struct Parts {
 pub(crate) struct Setup {
     pub tokens: Signer,
     pub service_addresses: Ipv4Net,
+    pub toleration_seconds: i64,
     pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
     pub metrics_dir: Option<PathBuf>,
@@ -72,6 +76,7 @@ impl ApiServer {
             Setup {
                 tokens,
                 service_addresses: USUAL_SERVICE_ADDRESSES,
+                toleration_seconds: USUAL_TOLERATION_SECONDS,
                 advertised: None,
                 dialer: None,
                 metrics_dir: None,
@@ -96,6 +101,7 @@ impl ApiServer {
             flows: Default::default(),
             audit: setup.audit,
             service_addresses: setup.service_addresses,
+            toleration_seconds: setup.toleration_seconds,
             advertised: setup.advertised,
             dialer: setup.dialer,
             metrics_dir: setup.metrics_dir,

@@ -33,8 +33,10 @@ mod workload;
 use std::path::PathBuf;
 
 use skiff_control::{Client, Runtime, component};
-use skiff_model::{Clock, Random};
+use skiff_model::{Clock, Random, nearest};
 use skiff_pki::Authority;
+
+pub use crate::node_health::USUAL_GRACE_SECONDS;
 
 /// Runs the controllers
 #[derive(clap::Parser)]
@@ -48,6 +50,12 @@ pub struct Options {
     /// The block that LoadBalancer Services get their addresses from, as large as that of all Services
     #[arg(long, value_name = "CIDR")]
     pub load_balancer_addresses: Option<ipnet::Ipv4Net>,
+    /// How long a node may be silent before it counts as lost
+    #[arg(long, value_name = "SECONDS", default_value_t = USUAL_GRACE_SECONDS, value_parser = 5..)]
+    pub node_grace_seconds: i64,
+    /// Loops that are to make no pass
+    #[arg(long, value_name = "LOOPS", value_delimiter = ',')]
+    pub loops_off: Vec<String>,
 }
 
 /// Runs the controllers until the process is told to stop.
@@ -55,15 +63,23 @@ pub fn main(options: Options) -> anyhow::Result<()> {
     component::run(async {
         let client = skiff_control::connect(&options.kubeconfig).await?;
         let authority = Authority::load(&options.pki_dir)?;
-        let runtime = assemble(client, Clock::System, Random::from_os(), authority.certificate());
+        let runtime =
+            assemble(client, Clock::System, Random::from_os(), authority.certificate(), options.node_grace_seconds);
         signer::start(&runtime, authority);
         options.load_balancer_addresses.inspect(|block| load_balancer::start(&runtime, *block));
+        let mut known = runtime.loops();
+        known.extend(["load-balancer", "scheduler"]);
+        if let Some(unknown) = options.loops_off.iter().find(|name| !known.contains(name.as_str())) {
+            let nearest = nearest(unknown, known).unwrap_or_default();
+            anyhow::bail!("there is no loop named {unknown:?}; the nearest is {nearest:?}");
+        }
+        runtime.leave_off(&options.loops_off);
         match runtime.run().await {}
     })
 }
 
 /// All controllers, ready to [`run`](Runtime::run) against whatever stands behind `client`.
-pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> Runtime {
+pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str, node_grace_seconds: i64) -> Runtime {
     let runtime = Runtime::new("kube-controller-manager", client, clock, random);
     replica_set::start(&runtime);
     deployment::start(&runtime);
@@ -74,7 +90,7 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str) -> 
     autoscaler::start(&runtime);
     disruption::start(&runtime);
     storage::start(&runtime);
-    node_health::start(&runtime);
+    node_health::start(&runtime, node_grace_seconds);
     eviction::start(&runtime);
     service_account::start(&runtime);
     root_ca::start(&runtime, root_ca);

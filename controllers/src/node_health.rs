@@ -14,13 +14,18 @@ use skiff_model::{Condition, Key, Node, Pod, Taint, Timestamp, Truth, after, who
 use self::heartbeats::{Contact, Heartbeats};
 
 /// How long a node may be silent.
-const GRACE_SECONDS: i64 = 50;
+pub const USUAL_GRACE_SECONDS: i64 = 5 * Node::HEARTBEAT_SECONDS;
 
-pub fn start(runtime: &Runtime) {
+pub fn start(runtime: &Runtime, grace_seconds: i64) {
     let (nodes, pods) = (runtime.cache::<Node>(), runtime.cache());
-    let heartbeats = Heartbeats::listen(runtime, &nodes);
+    let heartbeats = Heartbeats::listen(runtime, &nodes, heartbeat_seconds(grace_seconds));
     let queue = Queue::following(&nodes);
-    runtime.start(queue.clone(), NodeHealth { nodes, pods, heartbeats, queue });
+    runtime.start(queue.clone(), NodeHealth { nodes, pods, heartbeats, queue, grace_seconds });
+}
+
+/// A node may always miss four.
+fn heartbeat_seconds(grace_seconds: i64) -> i64 {
+    (grace_seconds / 5).min(Node::HEARTBEAT_SECONDS)
 }
 
 struct NodeHealth {
@@ -28,6 +33,7 @@ struct NodeHealth {
     pods: Cache<Pod>,
     heartbeats: Arc<Heartbeats>,
     queue: Queue,
+    grace_seconds: i64,
 }
 
 struct Observed {
@@ -35,6 +41,7 @@ struct Observed {
     last_heard: Timestamp,
     contact: Option<Contact>,
     pods: Vec<Arc<Pod>>,
+    grace_seconds: i64,
 }
 
 impl Loop for NodeHealth {
@@ -49,19 +56,31 @@ impl Loop for NodeHealth {
             self.heartbeats.excuse(&key.name);
         }
         let (last_heard, contact) = (self.heartbeats.last(&key.name), self.heartbeats.contact());
-        Ok(Some(Observed { node, last_heard, contact, pods: self.pods.on_node(&key.name) }))
+        Ok(Some(Observed {
+            node,
+            last_heard,
+            contact,
+            pods: self.pods.on_node(&key.name),
+            grace_seconds: self.grace_seconds,
+        }))
     }
 
-    fn compare(Observed { node, last_heard, contact, pods }: &Observed, now: Timestamp) -> Plan {
+    fn compare(Observed { node, last_heard, contact, pods, grace_seconds }: &Observed, now: Timestamp) -> Plan {
         let mut plan = Plan::new();
-        if plan.is_due(after(*last_heard, GRACE_SECONDS), now) {
+        if plan.is_due(after(*last_heard, *grace_seconds), now) {
             declare_unknown(&mut plan, node, now);
             pods.iter().filter(|pod| pod.is_ready()).for_each(|pod| declare_unready(&mut plan, pod, now));
         }
-        let evicts = !node.is_ready() && may_evict(&mut plan, node, *contact, now);
+        let evicts = !node.is_ready() && may_evict(&mut plan, node, *contact, *grace_seconds, now);
         let taints = taints(node, evicts, now);
         if taints != node.spec.taints {
             plan.patch(node, json!({"spec": {"taints": taints}}), "its taints do not match its state");
+        }
+        let pace = Some(heartbeat_seconds(*grace_seconds)).filter(|&it| it != Node::HEARTBEAT_SECONDS);
+        let pace = pace.map(|seconds| seconds.to_string());
+        if node.metadata.annotation(Node::HEARTBEAT_ANNOTATION) != pace.as_deref() {
+            let patch = json!({"metadata": {"annotations": {Node::HEARTBEAT_ANNOTATION: pace}}});
+            plan.patch(node, patch, "its agent must know how often to call");
         }
         plan
     }
@@ -96,14 +115,14 @@ fn declare_unready(plan: &mut Plan, pod: &Pod, now: Timestamp) {
 
 /// If no healthy node is heard from, the fault is more likely ours or the network's, and the pods have nowhere to go.
 /// When the first is heard again, the others get a whole grace period in which to follow.
-fn may_evict(plan: &mut Plan, node: &Node, contact: Option<Contact>, now: Timestamp) -> bool {
+fn may_evict(plan: &mut Plan, node: &Node, contact: Option<Contact>, grace_seconds: i64, now: Timestamp) -> bool {
     let Some(Contact { since, .. }) = contact.filter(|contact| !plan.is_due(contact.until, now)) else {
-        plan.look_again_at(after(now, GRACE_SECONDS));
+        plan.look_again_at(after(now, grace_seconds));
         return false;
     };
     let is_ours =
         |taint: &Taint| taint.effect == NoExecute && [Taint::NOT_READY, Taint::UNREACHABLE].contains(&&*taint.key);
-    node.spec.taints.iter().any(is_ours) || plan.is_due(after(since, GRACE_SECONDS), now)
+    node.spec.taints.iter().any(is_ours) || plan.is_due(after(since, grace_seconds), now)
 }
 
 /// The node's taints as they should be. Each `NoExecute` one gets a time, from which tolerations count.

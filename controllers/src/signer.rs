@@ -122,10 +122,7 @@ struct Request {
     spec: Spec,
     status: Status,
 }
-object!(
-    Request,
-    Kind::cluster_wide("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests")
-);
+object!(Request, Kind::SIGNING_REQUEST);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

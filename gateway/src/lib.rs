@@ -32,6 +32,9 @@ pub struct Options {
     /// Where to serve Ingresses
     #[arg(long, value_name = "ADDRESS")]
     ingress_address: Ipv4Addr,
+    /// Keep Service rules too, which an agent does where there is one
+    #[arg(long)]
+    service_rules: bool,
 }
 
 /// Runs until SIGTERM.
@@ -39,7 +42,9 @@ pub fn main(options: Options) -> anyhow::Result<()> {
     component::run(async {
         let client = skiff_control::connect(&options.kubeconfig).await?;
         let runtime = Runtime::new("skiff-gateway", client, Clock::System, Random::from_os());
-        services::start(&runtime, Place::Hub);
+        if options.service_rules {
+            services::start(&runtime, Place::Hub);
+        }
         dns::start(&runtime, options.cluster_dns, options.upstream_dns).await.context("cannot serve DNS")?;
         ingress::start(&runtime, options.ingress_address, &options.pki_dir).await.context("cannot serve Ingresses")?;
         match runtime.run().await {}

@@ -49,6 +49,41 @@ impl Host {
         host
     }
 
+    /// Runs the calling test again on a host, and gives true if it passed. In that run it gives false.
+    pub fn has_rerun_this_test() -> bool {
+        let is_outside = std::env::var_os("ON_HOST").is_none();
+        if is_outside {
+            assert!(Self::empty().run(&Self::this_test()).contains("1 passed"));
+        }
+        is_outside
+    }
+
+    /// The command that runs the calling test, and tells it that it is on a host.
+    pub fn this_test() -> String {
+        let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
+        format!("env ON_HOST=1 {} --exact {} --nocapture", program.display(), thread.name().unwrap())
+    }
+
+    /// Joins two hosts by a router, and by nothing else. They get 198.51.100.2 and 203.0.113.2.
+    pub fn route_between(&self, ends: [&Self; 2]) {
+        self.run("sysctl -qw net.ipv4.ip_forward=1");
+        for (number, (end, network)) in ends.into_iter().zip(["198.51.100", "203.0.113"]).enumerate() {
+            self.run(&format!(
+                "ip link add to{number} type veth peer name lan netns {}
+                ip address add {network}.1/24 dev to{number}; ip link set to{number} up",
+                end.holder.id()
+            ));
+            end.run(&format!(
+                "ip address add {network}.2/24 dev lan; ip link set lan up; ip route add default via {network}.1"
+            ));
+        }
+    }
+
+    /// Copies a file or folder of the repository into the folder in which scripts run.
+    pub fn copy_in(&self, path: &str) {
+        self.run(&format!("cp -r {}/../{path} .", env!("CARGO_MANIFEST_DIR")));
+    }
+
     /// Runs a shell script that must succeed, and gives its output without the white space around it.
     #[track_caller]
     pub fn run(&self, script: &str) -> String {

@@ -57,7 +57,7 @@ fn registry(host: &Host, address: &str, tls: bool) -> Background {
         if tls { ("https", ", tls: {certificate: registry.crt, key: registry.key}") } else { ("http", "") };
     let storage = "storage: {filesystem: {rootdirectory: registry}}";
     host.write("registry.yml", format!("version: 0.1\n{storage}\nhttp: {{addr: '{address}'{keys}}}\n"));
-    let registry = host.background("docker-registry serve registry.yml");
+    let registry = host.background("docker-registry serve registry.yml >>access.log");
     host.until(&format!("curl -sk {scheme}://{address}/v2/"), "{}");
     let socket = format!("/proc/{}/root/run/containerd/containerd.sock", host.pid("init", Some("node-1")).unwrap());
     // Before containerd 2 it is ctr that talks to the registry, and since then it is the node.
@@ -149,6 +149,42 @@ fn a_mirror_serves_pulls_and_a_short_disk_loses_pulled_images_but_no_loaded_one(
     host.until(&names, "hello:1 kept:1");
     assert_eq!(host.run("kubectl get pod web -o jsonpath='{.status.phase}'"), "Succeeded");
     host.fails("kubectl logs web", "is gone");
+}
+
+#[test]
+fn a_layer_is_downloaded_once_for_all_nodes_and_clusters() {
+    let host = Host::empty();
+    host.run("skiff up --offline --nodes 1 --local-registry 5000");
+    let _registry = registry(&host, "localhost:5000", false);
+    host.write("app.tar", images::podman_oci("localhost:5000/app:1", "pulled"));
+    host.run("skiff node shell node-1 -- sh -ec 'ctr images import app.tar; ctr images push --plain-http localhost:5000/app:1'; skiff destroy");
+
+    let everywhere = "kubectl create deployment app --image localhost:5000/app:1 --replicas 3; kubectl rollout status deployment/app --timeout 90s";
+    let downloads = r#"grep -o 'GET /v2/app/[a-z]*/sha256[^ ]* HTTP/1.1" 200' access.log | sort | uniq -c | awk '{ print $1 }' | xargs"#;
+    for _ in 0..2 {
+        host.run(&format!("skiff run --local-registry 5000 -- sh -ec '{everywhere}'"));
+        // The manifest, the configuration and the layer.
+        assert_eq!(host.run(downloads), "1 1 1");
+    }
+    host.run(&format!("skiff image prune; skiff run --local-registry 5000 -- sh -ec '{everywhere}'"));
+    assert_eq!(host.run(downloads), "2 2 2");
+}
+
+#[test]
+fn an_image_is_taken_by_name_from_podman_or_docker() {
+    let host = Host::with_nodes(1);
+    host.write("app.tar", images::docker("docker.io/team/app:latest", "from podman"));
+    host.write("other.tar", images::docker("other:1", "from docker"));
+    // No test can count on a Docker daemon, so this stands in for its two commands.
+    host.write(
+        "docker",
+        "#!/bin/sh\n[ $3 = other:1 ] || { echo No such image >&2; exit 1; }; [ $2 = inspect ] || cat other.tar\n",
+    );
+    host.run("install docker bin; mount -t tmpfs tmpfs /var/lib; mount -t tmpfs tmpfs /run; podman load -qi app.tar");
+    assert_eq!(host.run("skiff image load team/app other:1"), "team/app:latest\nother:1");
+    host.run("kubectl run a --image team/app --image-pull-policy Never; kubectl run b --image other:1");
+    host.until("kubectl logs a; kubectl logs b", "from podman\nfrom docker");
+    host.fails("skiff image load missing:1", "docker: No such image");
 }
 
 #[test]

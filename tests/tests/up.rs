@@ -34,7 +34,7 @@ fn an_ordinary_user_runs_workloads_on_simulated_nodes_but_only_by_choice() {
 #[test]
 fn more_simulated_nodes_than_there_can_be_real_ones_run_in_one_process() {
     let host = Host::empty();
-    host.fails("skiff up --nodes 250", "at most 200 real nodes");
+    host.fails("skiff up --nodes 250", "at most 150 real nodes");
     host.fails("ulimit -n 300; skiff up --runtime sim --nodes 250", "need 600 open files");
     host.run("skiff up --runtime sim --nodes 250");
     assert_eq!(host.run(READY_NODES), "250");
@@ -72,6 +72,15 @@ fn a_cluster_from_sudo_is_the_users_to_use_and_leaves_nothing_of_roots() {
     assert_eq!(host.run(&format!("{AS_ALICE} skiff kubeconfig")), host.run(&format!("{SUDO} skiff kubeconfig")));
     assert_eq!(host.run(&format!("{AS_ALICE} skiff get nodes | grep -cw Ready")), "1");
     host.fails(&format!("{AS_ALICE} skiff down"), "sudo");
+
+    // What `run` runs is hers too, and can change its kubeconfig.
+    let script = "id -u; echo $HOME | grep -o alice; kubectl config set-context --current --namespace x >/dev/null; skiff get nodes | wc -l";
+    for runtime in ["containerd", "sim"] {
+        assert_eq!(
+            host.run(&format!("{SUDO} skiff run --nodes 1 --runtime {runtime} -- sh -ec '{script}'")),
+            "4242\nalice\n2"
+        );
+    }
 
     // A cluster that needs no root is hers alone, even from sudo.
     host.run(&format!("{SUDO} skiff destroy; {SUDO} skiff up --nodes 0"));
@@ -117,8 +126,18 @@ fn a_long_name_in_a_long_home_with_no_default_route_runs_pods() {
 fn what_the_machine_lacks_is_named_with_its_remedy_before_anything_starts() {
     let host = Host::empty();
     host.fails("PATH=$HOME/bin skiff up", "sudo apt install containerd");
-    host.run("mkdir l u w layered; mount -t overlay overlay -o lowerdir=l,upperdir=u,workdir=w layered");
-    host.fails("SKIFF_HOME=layered skiff up", "set SKIFF_HOME");
+    host.fails("PATH=$HOME/bin skiff doctor", "sudo apt install containerd");
+    host.run("mkdir small; mount -t tmpfs -o size=20m tmpfs small");
+    host.fails("SKIFF_HOME=small skiff up", "has 19 MB free");
+    host.fails("head -c 30m /dev/zero >small/all || SKIFF_HOME=small skiff up --nodes 0", "make room");
+    for limit in ["instances", "watches"] {
+        // A user namespace has limits of its own.
+        let lower = format!("echo 3 >/proc/sys/user/max_inotify_{limit}");
+        host.fails(
+            &format!("unshare --map-root-user sh -c '{lower}; skiff up'"),
+            &format!("sysctl fs.inotify.max_user_{limit}="),
+        );
+    }
     host.fails("echo 'not: [yaml' >broken; skiff up --kubeconfig broken", "broken");
     assert_eq!(host.run("find . -path '*/clusters/*'"), "");
 }

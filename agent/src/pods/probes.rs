@@ -7,6 +7,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use skiff_control::Cause;
+use skiff_cri::READY_ANNOTATION;
 use skiff_model::{Timestamp, after};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
@@ -39,7 +40,8 @@ pub struct Complaint {
 }
 
 /// Adds to each container's latest run what is known of it. A restarted agent takes the word of the pod's status.
-pub fn recall(pod: &Pod, efforts: &Efforts, history: &mut History) {
+pub fn recall(pod: &Pod, efforts: &Efforts, machine: &Machine, history: &mut History) {
+    let plays_unready = machine.is_simulated() && pod.metadata.annotation(READY_ANNOTATION) == Some("false");
     for container in pod.spec.all_containers() {
         let Some(run) = history.runs.get_mut(&container.name).and_then(|runs| runs.first_mut()) else { continue };
         let found = efforts.of(&Slot::Vigil(container.name.clone())).findings.as_ref().filter(|(id, _)| *id == run.id);
@@ -50,6 +52,7 @@ pub fn recall(pod: &Pod, efforts: &Efforts, history: &mut History) {
         let is_ready = is_started && (container.readiness_probe.is_none() || reported.is_some_and(|it| it.ready));
         run.findings =
             found.map_or(Findings { is_hooked, is_started, is_ready, complaint: None }, |(_, it)| it.clone());
+        run.findings.is_ready &= !plays_unready;
     }
 }
 

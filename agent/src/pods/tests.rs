@@ -180,7 +180,8 @@ impl Scene {
     fn plan(&self, later: i64) -> Plan<Task> {
         let pod: Option<Arc<Pod>> = serde_json::from_value(self.pod.clone()).unwrap();
         let mut history = History::new("test", self.held.clone(), pod.as_ref().map(|pod| &pod.status));
-        pod.iter().for_each(|pod| probes::recall(pod, &self.efforts, &mut history));
+        let machine = Arc::new(Machine::simulated("node", "10.0.1.0/24".parse().unwrap()));
+        pod.iter().for_each(|pod| probes::recall(pod, &self.efforts, &machine, &mut history));
         let observed = Observed {
             id: PodId { namespace: "shop".into(), name: "pod".into(), uid: "u".into() },
             history,
@@ -195,7 +196,7 @@ impl Scene {
             efforts: self.efforts.clone(),
             objects: Some(self.objects.clone()),
             has_fixtures: false,
-            machine: Arc::new(Machine::simulated("node", "10.0.1.0/24".parse().unwrap())),
+            machine,
         };
         Pods::compare(&observed, at(NOW + later))
     }

@@ -6,6 +6,7 @@
 
 mod action;
 pub mod audit;
+mod bootstrap_tokens;
 pub mod flow;
 mod impersonation;
 pub mod node;

@@ -6,7 +6,7 @@ use http::header::CONTENT_TYPE;
 use serde_json::json;
 use skiff_model::after;
 
-use super::User;
+use super::{User, bootstrap_tokens};
 use crate::ApiServer;
 use crate::kinds::{count, items, text, time};
 use crate::output::JSON;
@@ -31,6 +31,9 @@ pub struct Bearer {
 
 /// The error says why not.
 pub fn verify(server: &ApiServer, token: &str, audiences: &[&str]) -> Result<Bearer, String> {
+    if let Some(user) = bootstrap_tokens::verify(server, token).filter(|_| audiences.contains(&ISSUER)) {
+        return Ok(Bearer { user, audiences: vec![ISSUER.into()] });
+    }
     let claims = server.tokens.verify(token).ok_or("invalid bearer token")?;
     let now = server.clock.now();
     if now.as_second() > count(&claims["exp"]) + LEEWAY_SECONDS {

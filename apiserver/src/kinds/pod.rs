@@ -84,7 +84,7 @@ fn prepare(pod: &mut Value, old: Option<&Value>) {
         old.and_then(|old| old["spec"].get(name)).inspect(|&given| fill(spec, name, given.clone()));
     }
     if old.is_some() {
-        pod_admission::tolerate_lost_nodes(spec);
+        pod_admission::tolerate_lost_nodes(spec, crate::server::USUAL_TOLERATION_SECONDS);
     }
     if old.is_none() {
         pod["status"] = json!({"phase": "Pending", "qosClass": quality_of_service(&pod["spec"])});

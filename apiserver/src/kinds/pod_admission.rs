@@ -8,14 +8,12 @@ use crate::kinds::Context;
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN_VOLUME: &str = "kube-api-access-";
-/// How long a pod stays on a node that is lost, unless it says otherwise.
-const TOLERATED_SECONDS: i64 = 300;
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// The error says why the pod is refused.
 pub fn admit(server: &Context, pod: &mut Value) -> Result<(), String> {
     limit_range::give_defaults(server, pod);
-    tolerate_lost_nodes(&mut pod["spec"]);
+    tolerate_lost_nodes(&mut pod["spec"], server.toleration_seconds);
     super::priority_class::give_priority(server, &mut pod["spec"])?;
     // The mirror of a static pod only shows what a node already runs.
     if pod["metadata"]["annotations"].get(MIRROR_ANNOTATION).is_some() {
@@ -26,7 +24,7 @@ pub fn admit(server: &Context, pod: &mut Value) -> Result<(), String> {
     take_runtime_class(server, &mut pod["spec"])
 }
 
-pub fn tolerate_lost_nodes(spec: &mut Value) {
+pub fn tolerate_lost_nodes(spec: &mut Value, seconds: i64) {
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers =
             |own: &Value| ["", key].contains(&text(&own["key"])) && ["", "NoExecute"].contains(&text(&own["effect"]));
@@ -34,7 +32,7 @@ pub fn tolerate_lost_nodes(spec: &mut Value) {
             push(
                 spec,
                 "tolerations",
-                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS}),
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}),
             );
         }
     }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use skiff_control::{Cache, Change, Runtime};
 use skiff_model::{Key, Kind, Meta, Node, Timestamp, after, object};
 
-/// Three renewals of a Lease. Nodes that fall silent together all pass this before the first one's grace ends.
-const CONTACT_SECONDS: i64 = 30;
+/// Nodes that fall silent together have all missed this many before the first one's grace ends.
+const MISSED_BEATS: i64 = 3;
 
 /// A stretch of time in which some ready node was always heard from.
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ pub struct Contact {
 
 pub struct Heartbeats {
     runtime: Runtime,
+    period_seconds: i64,
     state: Mutex<State>,
 }
 
@@ -36,8 +37,8 @@ struct State {
 }
 
 impl Heartbeats {
-    pub fn listen(runtime: &Runtime, nodes: &Cache<Node>) -> Arc<Self> {
-        let heartbeats = Arc::new(Self { runtime: runtime.clone(), state: Mutex::default() });
+    pub fn listen(runtime: &Runtime, nodes: &Cache<Node>, period_seconds: i64) -> Arc<Self> {
+        let heartbeats = Arc::new(Self { runtime: runtime.clone(), period_seconds, state: Mutex::default() });
         let (for_nodes, for_leases, known) = (heartbeats.clone(), heartbeats.clone(), nodes.clone());
         nodes.on_change(move |change| for_nodes.follow(change));
         runtime.cache::<Lease>().on_change(move |change| {
@@ -68,7 +69,7 @@ impl Heartbeats {
         if node.is_ready() {
             let (now, mut state) = (self.runtime.now(), self.state.lock());
             let since = state.contact.filter(|contact| now < contact.until).map_or(now, |contact| contact.since);
-            state.contact = Some(Contact { since, until: after(now, CONTACT_SECONDS) });
+            state.contact = Some(Contact { since, until: after(now, MISSED_BEATS * self.period_seconds) });
         }
     }
 

@@ -9,7 +9,10 @@ fn plan(node: Draft, silent_for: i64) -> Plan {
 
 fn plan_amid(node: Draft, silent_for: i64, contact: Option<Contact>) -> Plan {
     let pods = build([pod("p").ready()]);
-    NodeHealth::compare(&Observed { node: node.build(), last_heard: ago(silent_for), contact, pods }, NOON)
+    NodeHealth::compare(
+        &Observed { node: node.build(), last_heard: ago(silent_for), contact, pods, grace_seconds: 50 },
+        NOON,
+    )
 }
 
 #[test]
@@ -48,4 +51,13 @@ fn a_lost_node_evicts_only_while_another_has_been_heard_from_for_a_whole_grace_p
     assert_eq!([evicts(&lost, 50, 1), evicts(&lost, 49, 1), evicts(&lost, 50, 0)], [true, false, false]);
     let tainted = lost.with(json!({"spec": {"taints": [{"key": Taint::UNREACHABLE, "effect": "NoExecute"}]}}));
     assert_eq!([evicts(&tainted, 0, 1), evicts(&tainted, 50, 0)], [true, false]);
+}
+
+#[test]
+fn a_short_grace_asks_for_quicker_heartbeats_and_the_usual_one_takes_that_back() {
+    let quick = Observed { node: node("a").build(), last_heard: NOON, contact: None, pods: vec![], grace_seconds: 10 };
+    let asked = NodeHealth::compare(&quick, NOON).patches()[0].1.clone();
+    assert_eq!(asked["metadata"]["annotations"][Node::HEARTBEAT_ANNOTATION], "2");
+    let undone = json!({"metadata": {"annotations": {Node::HEARTBEAT_ANNOTATION: null}}});
+    assert_eq!(*plan(node("a").with(asked), 0).patches()[0].1, undone);
 }

@@ -1,20 +1,23 @@
 //! The subcommands that make, show and remove clusters.
 
+use std::ffi::OsString;
 use std::io::{Write, stdout};
-use std::path::PathBuf;
-use std::time::Instant;
+use std::process::ExitStatus;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Subcommand, ValueEnum};
 use skiff_apiserver::AuditPolicy;
-use skiff_lab::{Name, UpOptions};
+use skiff_control::api::Api;
+use skiff_lab::doctor::{self, Finding};
+use skiff_lab::{Name, UpOptions, components};
 
-use crate::tell;
+use crate::objects;
+use crate::terminal::{self, Steps, done, tell};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Create or resume a cluster, and wait until its nodes are Ready
-    Up(UpOptions),
+    Up(Box<UpOptions>),
     /// Stop a cluster, and keep its data
     Down,
     /// Stop a cluster, and remove everything of it
@@ -24,20 +27,23 @@ pub enum Command {
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
     },
+    /// List the clusters on this machine
+    List {
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
     /// Print the kubeconfig of a cluster's administrator
     Kubeconfig,
-    /// Work with the images on a cluster's nodes
-    #[command(subcommand)]
-    Image(ImageCommand),
-}
-
-#[derive(Subcommand)]
-pub enum ImageCommand {
-    /// Load Docker or OCI archives onto every node, and print the names that pods must use
-    Load {
-        #[arg(required = true, value_name = "ARCHIVE")]
-        archives: Vec<PathBuf>,
+    /// Kill a component, and wait until it has been started again
+    Restart {
+        /// As `skiff status` names it, such as apiserver or agent
+        component: String,
+        /// For agent, containerd and init [default: every node]
+        #[arg(long)]
+        node: Option<String>,
     },
+    /// Check that this machine can run a cluster, and say how to mend what it lacks
+    Doctor,
 }
 
 #[derive(Clone, ValueEnum)]
@@ -49,38 +55,84 @@ impl Command {
     pub fn run(self, name: &Name) -> Result<()> {
         match self {
             Self::Up(options) => {
-                if let Some(policy) = options.audit_policy.as_ref().filter(|policy| !policy.is_empty()) {
-                    AuditPolicy::parse(policy.as_bytes())
-                        .map_err(|why| anyhow!("cannot use the audit policy: {why}"))?;
-                }
-                let started = Instant::now();
-                skiff_lab::up(name, &options, &mut |step| {
-                    tell(format!("✓ {:5.2}s  {step}", started.elapsed().as_secs_f64()))
-                })?;
+                let (options, steps) = (checked(*options)?, Steps::begin());
+                skiff_lab::up(name, &options, &mut |step| steps.done(step), furnisher(&options, &steps))?;
             }
             Self::Down => {
                 skiff_lab::down(name)?;
-                tell(format!("✓ Stopped the cluster {name}; `{}` resumes it", name.command("up")));
+                done(format!("Stopped the cluster {name}; `{}` resumes it", name.command("up")));
             }
             Self::Destroy => match skiff_lab::destroy(name)? {
-                true => tell(format!("✓ Destroyed the cluster {name}")),
+                true => done(format!("Destroyed the cluster {name}")),
                 false => tell(format!("There is no cluster named {name}")),
             },
             Self::Status { output: None } => write!(stdout(), "{}", skiff_lab::status(name)?)?,
-            Self::Status { output: Some(Format::Json) } => {
-                writeln!(stdout(), "{}", serde_json::to_string_pretty(&skiff_lab::status(name)?)?)?;
+            Self::Status { output: Some(Format::Json) } => print_json(&skiff_lab::status(name)?)?,
+            Self::List { output: None } => {
+                let row =
+                    |it: skiff_lab::Status| [it.name.clone(), it.state.to_string(), it.node_counts(), it.server()];
+                let rows = skiff_lab::list()?.into_iter().map(row);
+                write!(stdout(), "{}", terminal::columns(["NAME", "STATE", "NODES", "SERVER"], rows))?;
             }
+            Self::List { output: Some(Format::Json) } => print_json(&skiff_lab::list()?)?,
             Self::Kubeconfig => write!(stdout(), "{}", skiff_lab::admin_kubeconfig(name)?)?,
-            Self::Image(ImageCommand::Load { archives }) => skiff_lab::load_images(name, &archives, &mut announce)?,
+            Self::Restart { component, node } => {
+                components::restart(name, &component, node.as_deref(), &mut |it| done(it))?
+            }
+            Self::Doctor => examine(name)?,
         }
         Ok(())
     }
 }
 
-fn announce(image: &str) {
-    // The other archives are loaded even if nobody reads this.
-    let _ = writeln!(stdout(), "{image}");
-    if image.ends_with(":latest") {
-        tell("note: a pod pulls a :latest image even if it is loaded, unless it sets imagePullPolicy: IfNotPresent");
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    options: Box<UpOptions>,
+    /// It finds the cluster through KUBECONFIG, and skiff's own commands do through SKIFF_NAME
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self, name: Option<Name>) -> Result<ExitStatus> {
+        let name =
+            name.map_or_else(|| format!("run-{}", std::process::id()).parse().map_err(anyhow::Error::msg), Ok)?;
+        ensure!(self.options.bound_to.is_none(), "the cluster of `run` ends with its command, so leave out --bound-to");
+        let (options, steps) =
+            (checked(UpOptions { bound_to: Some(std::process::id()), ..*self.options })?, Steps::begin());
+        skiff_lab::up(&name, &options, &mut |step| steps.done(step), furnisher(&options, &steps))?;
+        steps.end();
+        let outcome = skiff_lab::run_beside(&name, &self.words);
+        skiff_lab::destroy(&name).and(outcome)
     }
+}
+
+fn checked(options: UpOptions) -> Result<UpOptions> {
+    if let Some(policy) = options.audit_policy.as_ref().filter(|policy| !policy.is_empty()) {
+        AuditPolicy::parse(policy.as_bytes()).map_err(|why| anyhow!("cannot use the audit policy: {why}"))?;
+    }
+    options.with_file()
+}
+
+fn furnisher(options: &UpOptions, steps: &Steps) -> impl AsyncFnOnce(&Api) -> Result<()> {
+    async |api| objects::apply_files(api, &options.manifests, |line| steps.done(line)).await
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+fn examine(name: &Name) -> Result<()> {
+    let findings = doctor::examine(name)?;
+    for finding in &findings {
+        let line = match finding {
+            Finding::Good(claim) => terminal::good(claim),
+            Finding::Note(note) => terminal::notable(note),
+            Finding::Bad(error) => terminal::bad(format_args!("{error:#}")),
+        };
+        writeln!(anstream::stdout(), "{line}")?;
+    }
+    ensure!(!findings.iter().any(|it| matches!(it, Finding::Bad(_))), "`{}` would fail", name.command("up"));
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use anyhow::Result;
 use clap::Subcommand;
-use skiff_lab::{node_init, supervisor};
+use skiff_lab::{joins, node_init, supervisor};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -21,6 +21,8 @@ pub enum Command {
     #[command(hide = true)]
     Gateway(skiff_gateway::Options),
     #[command(hide = true)]
+    Joins(joins::Options),
+    #[command(hide = true)]
     Supervisor(supervisor::Options),
     #[command(hide = true)]
     Init(node_init::Options),
@@ -35,6 +37,7 @@ impl Command {
             Self::Agent(options) => run_as(c"skiff-agent", skiff_agent::main, *options),
             Self::Fleet(options) => run_as(c"skiff-fleet", skiff_agent::fleet::main, options),
             Self::Gateway(options) => run_as(c"skiff-gateway", skiff_gateway::main, options),
+            Self::Joins(options) => run_as(c"skiff-joins", joins::main, options),
             Self::Supervisor(options) => run_as(c"skiff-supervise", supervisor::main, options),
             Self::Init(options) => run_as(c"skiff-init", node_init::main, options),
         }

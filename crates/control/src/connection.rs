@@ -18,6 +18,8 @@ pub enum ConnectError {
     Kubeconfig(#[from] KubeconfigError),
     #[error("cannot use the credentials in the kubeconfig")]
     Credentials(#[from] Box<kube::Error>),
+    #[error("the kubeconfig's tls-server-name is neither a host's name nor an address")]
+    ServerName,
 }
 
 /// A client for the current context of a kubeconfig file. It connects on first use, and again whenever it must.
@@ -32,11 +34,13 @@ pub async fn connect_with(kubeconfig: Kubeconfig) -> Result<kube::Client, Connec
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(PATIENCE));
-    let tls = hyper_rustls::HttpsConnectorBuilder::new()
-        .with_tls_config(config.rustls_client_config().map_err(Box::new)?)
-        .https_only()
-        .enable_http2()
-        .wrap_connector(tcp);
+    let tls = hyper_rustls::HttpsConnectorBuilder::new();
+    let mut tls = tls.with_tls_config(config.rustls_client_config().map_err(Box::new)?).https_only();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name.try_into().map_err(|_| ConnectError::ServerName)?;
+        tls = tls.with_server_name_resolver(hyper_rustls::FixedServerNameResolver::new(name));
+    }
+    let tls = tls.enable_http2().wrap_connector(tcp);
     let http = legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_idle_timeout(None)

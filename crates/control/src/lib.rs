@@ -49,6 +49,7 @@ mod act;
 mod action;
 pub mod api;
 mod cache;
+pub mod certificates;
 pub mod component;
 mod connection;
 pub mod discovery;
@@ -61,6 +62,7 @@ mod queue;
 mod runtime;
 mod store;
 mod trace;
+pub mod wait;
 mod watch;
 
 pub use act::Failure;

@@ -109,6 +109,13 @@ impl<K: Ord + Clone + Send + 'static> Queue<K> {
         self.state.lock().entries.get(key)?.last_failure.clone()
     }
 
+    /// Forgets each key as it comes, for a loop that is off.
+    pub(crate) async fn discard(&self) {
+        loop {
+            self.finish(self.next().await.0, None, None);
+        }
+    }
+
     pub(crate) fn waiting(&self) -> usize {
         self.state.lock().ready.len()
     }

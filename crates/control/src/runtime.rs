@@ -1,6 +1,7 @@
 //! What the loops of one process share: the client, one cache for each kind, the event writer and the trace.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -30,6 +31,9 @@ struct Shared {
     watches: Mutex<Vec<(TypeId, Arc<Watch>)>>,
     events: mpsc::Sender<Occurrence>,
     trace: Arc<Trace>,
+    /// Of every loop, whether it runs or not.
+    names: Mutex<BTreeSet<&'static str>>,
+    left_off: Mutex<Vec<String>>,
     new_tasks: mpsc::UnboundedSender<Task>,
     tasks: tokio::sync::Mutex<mpsc::UnboundedReceiver<Task>>,
 }
@@ -49,9 +53,9 @@ impl Runtime {
     fn tracing_to(trace: Arc<Trace>, api: Api, clock: Clock, random: Random) -> Self {
         let (events, occurrences) = mpsc::channel(BACKLOG);
         let (new_tasks, tasks) = mpsc::unbounded_channel();
-        let watches = Mutex::default();
+        let ((watches, names, left_off), tasks) = (Default::default(), tasks.into());
         let runtime =
-            Self(Arc::new(Shared { api, clock, random, watches, events, trace, new_tasks, tasks: tasks.into() }));
+            Self(Arc::new(Shared { api, clock, random, watches, events, trace, names, left_off, new_tasks, tasks }));
         runtime.spawn(write_events(runtime.api().clone(), occurrences));
         runtime
     }
@@ -72,10 +76,22 @@ impl Runtime {
     /// Starts a loop over the keys of `queue`. Its first pass waits until every cache made so far is filled.
     pub fn start<L: Loop<Local>, Local: LocalAction<L>>(&self, queue: Queue<L::Key>, control_loop: L) {
         let (runtime, filled) = (self.clone(), self.all_filled());
+        self.0.names.lock().insert(L::NAME);
         self.spawn(async move {
             filled.await;
-            pass::drive(runtime, queue, control_loop).await;
+            let is_off = runtime.0.left_off.lock().iter().any(|name| name == L::NAME);
+            if is_off { queue.discard().await } else { pass::drive(runtime, queue, control_loop).await }
         });
+    }
+
+    /// The names of the loops that were given to [`Self::start`].
+    pub fn loops(&self) -> BTreeSet<&'static str> {
+        self.0.names.lock().clone()
+    }
+
+    /// Has these loops make no pass. Call it before [`Self::run`].
+    pub fn leave_off(&self, names: &[String]) {
+        self.0.left_off.lock().extend_from_slice(names);
     }
 
     /// Starts a loop that has work to do even without an API server, and asks [`Self::is_filled`] for itself.

@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 pub use containerd::Containerd;
 pub use k8s_cri::v1 as api;
 pub use pod_id::PodId;
-pub use simulated::Simulated;
+pub use simulated::{READY_ANNOTATION, Simulated};
 
 use api::{ContainerConfig, ContainerStatus, PodSandboxConfig, PodSandboxStatus};
 

@@ -1,10 +1,10 @@
 //! A runtime that runs nothing, keeps its books in memory, and tells time by the clock that it is given.
 //!
 //! A container runs until it is stopped if its pod's restart policy is `Always`. Any other exits with 0 after one
-//! second, so Jobs finish. The pod annotations below change both numbers. Every command succeeds. Every image is present, except that
-//! none can be pulled from a registry under `.invalid`.
+//! second, so Jobs finish. The pod annotations below change that. Every command succeeds. Every image is present,
+//! except that none can be pulled from a registry under `.invalid`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,9 @@ use crate::api::{
 };
 use crate::{Change, Container, Error, Inspection, PodId, RESTART_POLICY_ANNOTATION, Result, Runtime, Session, Stats};
 
+/// The agent reads this one, since it may change while the pod runs.
+pub const READY_ANNOTATION: &str = "sim.skiff.dev/ready";
+const START_SECONDS_ANNOTATION: &str = "sim.skiff.dev/start-seconds";
 const RUN_SECONDS_ANNOTATION: &str = "sim.skiff.dev/run-seconds";
 const EXIT_CODE_ANNOTATION: &str = "sim.skiff.dev/exit-code";
 const KILLED: i32 = 137;
@@ -116,6 +119,9 @@ impl Runtime for Simulated {
     }
 
     async fn run_sandbox(&self, config: PodSandboxConfig, _handler: &str) -> Result<String> {
+        if let Some(delay) = seconds(&config.annotations, START_SECONDS_ANNOTATION)? {
+            tokio::time::sleep(delay).await;
+        }
         let mut books = self.books.lock();
         let uid = config.metadata.as_ref().map(|metadata| metadata.uid.clone()).unwrap_or_default();
         let address = books.free_addresses.pop_first().ok_or(Error::Refused("the node has no address left".into()))?;
@@ -245,14 +251,29 @@ impl Runtime for Simulated {
 
 /// After how long, and with which code, the sandbox's containers exit by themselves, if they do.
 fn fate(sandbox: &PodSandboxStatus) -> Result<Option<(Duration, i32)>> {
-    let number = |key| {
-        let invalid = |_| Error::Refused(format!("the annotation {key} must be a whole number from 0 to 65535"));
-        sandbox.annotations.get(key).map(|text| text.parse::<u16>().map_err(invalid)).transpose()
-    };
-    let (seconds, code) = (number(RUN_SECONDS_ANNOTATION)?, number(EXIT_CODE_ANNOTATION)?);
+    let annotations = &sandbox.annotations;
+    annotation(annotations, READY_ANNOTATION, "true or false", |text| text.parse::<bool>().ok())?;
+    let seconds = seconds(annotations, RUN_SECONDS_ANNOTATION)?;
+    let code = annotation(annotations, EXIT_CODE_ANNOTATION, "from 0 to 255", |text| text.parse::<u8>().ok())?;
     let is_server = sandbox.annotations.get(RESTART_POLICY_ANNOTATION).is_none_or(|policy| policy == "Always");
     let exits = !is_server || seconds.is_some() || code.is_some();
-    Ok(exits.then(|| (Duration::from_secs(seconds.unwrap_or(1).into()), code.unwrap_or(0).into())))
+    Ok(exits.then(|| (seconds.unwrap_or(Duration::from_secs(1)), code.unwrap_or(0).into())))
+}
+
+fn seconds(all: &HashMap<String, String>, key: &str) -> Result<Option<Duration>> {
+    annotation(all, key, "a number of seconds, such as 30 or 0.5", |text| {
+        Duration::try_from_secs_f64(text.parse().ok()?).ok()
+    })
+}
+
+fn annotation<T>(
+    all: &HashMap<String, String>,
+    key: &str,
+    rule: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let invalid = || Error::Refused(format!("the annotation {key} must be {rule}"));
+    all.get(key).map(|text| parse(text).ok_or_else(invalid)).transpose()
 }
 
 impl Books {

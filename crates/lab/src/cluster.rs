@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::home::Home;
+use crate::processes::{self, Process, Role};
 use crate::settings::Settings;
 use crate::user::User;
 use crate::{problem, sha256};
@@ -60,11 +61,22 @@ impl Cluster {
 
     /// Waits until no other command is changing the cluster. False if that command removed it.
     pub fn lock(&self) -> Result<bool> {
-        let user = User::current();
-        if !user.is_root() && user.uid != self.owner.uid {
-            return Err(not_yours(&self.name));
-        }
+        self.check_owner()?;
         self.folder.lock().with_context(|| format!("cannot lock {}", self.path.display()))?;
+        self.is_in_place()
+    }
+
+    /// False at once if a command is at work on it, or has removed it.
+    pub fn try_lock(&self) -> Result<bool> {
+        Ok(self.folder.try_lock().is_ok() && self.is_in_place()?)
+    }
+
+    pub fn check_owner(&self) -> Result<()> {
+        let user = User::current();
+        if user.is_root() || user.uid == self.owner.uid { Ok(()) } else { Err(not_yours(&self.name)) }
+    }
+
+    fn is_in_place(&self) -> Result<bool> {
         let ours = self.folder.metadata()?.ino();
         let named = rustix::fs::statat(&self.parent, self.name.as_str(), AtFlags::SYMLINK_NOFOLLOW);
         Ok(named.is_ok_and(|named| named.st_ino == ours))
@@ -72,7 +84,15 @@ impl Cluster {
 
     /// A path through the open folder: it is short, and nobody can redirect it by renaming a folder above.
     pub fn at(&self, file: impl AsRef<Path>) -> PathBuf {
-        Path::new(&format!("/proc/self/fd/{}", self.folder.as_raw_fd())).join(file)
+        through(&self.folder, file)
+    }
+
+    pub fn processes(&self) -> Result<Vec<Process>> {
+        processes::find(&self.id, self.owner.uid)
+    }
+
+    pub fn process(&self, component: &str, node: Option<&str>) -> Result<Option<Process>> {
+        Ok(self.processes()?.into_iter().find(|process| process.role == Role::new(node, component)))
     }
 
     pub fn has_settings(&self) -> bool {
@@ -109,6 +129,10 @@ impl Cluster {
             let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, self.at("."))?;
             draft.write_all(content)?;
             draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+            if file == SETTINGS {
+                // Without them, a cluster would not come back after a power cut.
+                draft.as_file().sync_all()?;
+            }
             draft.persist(self.at(file)).map(drop).map_err(|failure| failure.error)
         };
         write().with_context(|| format!("cannot write {}", self.path.join(file).display()))
@@ -116,9 +140,7 @@ impl Cluster {
 
     /// Deletes the folder with all that is in it, unless something is mounted there, or it never was a cluster.
     pub fn remove(&self) -> Result<()> {
-        if let Some(mount) = mount_under(&fs::read_link(self.at("").components().as_path())?)? {
-            return Err(problem(format!("something is mounted at {mount}"), "unmount it, and try again"));
-        }
+        self.refuse_mounts_in("")?;
         let mut entries = fs::read_dir(self.at("."))?.collect::<Result<Vec<_>, _>>()?;
         let is_draft = |entry: &fs::DirEntry| entry.file_name().as_bytes().starts_with(DRAFT.as_bytes());
         if !self.has_settings() && !entries.iter().all(is_draft) {
@@ -139,6 +161,27 @@ impl Cluster {
         };
         remove().with_context(|| format!("cannot remove {}", self.path.display()))
     }
+
+    /// Deletes a folder inside, if it is there.
+    pub fn remove_folder(&self, folder: &str) -> Result<()> {
+        if !self.at(folder).exists() {
+            return Ok(());
+        }
+        self.refuse_mounts_in(folder)?;
+        fs::remove_dir_all(self.at(folder))
+            .with_context(|| format!("cannot remove {}", self.path.join(folder).display()))
+    }
+
+    fn refuse_mounts_in(&self, folder: &str) -> Result<()> {
+        let mount = mount_under(&fs::read_link(self.at("").components().as_path())?.join(folder))?;
+        mount.map_or(Ok(()), |mount| {
+            Err(problem(format!("something is mounted at {mount}"), "unmount it, and try again"))
+        })
+    }
+}
+
+pub fn through(folder: &impl AsRawFd, file: impl AsRef<Path>) -> PathBuf {
+    Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(file)
 }
 
 fn not_yours(name: &Name) -> anyhow::Error {
@@ -159,7 +202,7 @@ fn mount_under(folder: &Path) -> Result<Option<String>> {
 }
 
 /// A cluster's name, which is safe as the name of a folder.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(String);
 
 impl Name {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, Mode};
 use rustix::io::Errno;
 
-use crate::cluster::{Cluster, Name, SETTINGS};
+use crate::cluster::{Cluster, Name, through};
 use crate::problem;
 use crate::settings::Settings;
 use crate::user::User;
@@ -63,13 +63,30 @@ impl Home {
         Ok(cluster)
     }
 
+    /// A path through the open folder.
+    pub fn at(&self, file: &str) -> PathBuf {
+        through(&self.folder, file)
+    }
+
+    /// Every cluster here that can be opened, by name.
+    pub fn clusters(&self) -> Vec<Cluster> {
+        let folders = fs::read_dir(self.at(".")).into_iter().flatten().flatten();
+        let mut names: Vec<Name> = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
+        names.sort();
+        names.iter().filter_map(|name| Cluster::open(self, name).ok()?).collect()
+    }
+
     /// The settings of every cluster here that can be read.
     pub fn all_settings(&self) -> Vec<Settings> {
-        let read = || {
-            let folders = fs::read_dir(&self.path)?.flatten();
-            Ok(folders.filter_map(|folder| Settings::read(&folder.path().join(SETTINGS)).ok()).collect())
-        };
+        let read = || Ok(self.clusters().iter().filter_map(|cluster| cluster.settings().ok()).collect());
         self.user.act(read).unwrap_or_default()
+    }
+
+    /// Keeps other commands from choosing ports and subnets, until the result is dropped.
+    pub fn lock(&self) -> Result<File> {
+        let lock = File::open(self.at("."))?;
+        lock.lock().with_context(|| format!("cannot lock {}", self.path.display()))?;
+        Ok(lock)
     }
 
     /// The named cluster, locked, or else a new empty folder for it that belongs to `owner`.
@@ -89,10 +106,16 @@ impl Home {
     }
 }
 
-fn location() -> Result<PathBuf> {
+/// The folder that holds the clusters.
+pub fn location() -> Result<PathBuf> {
+    Ok(absolute()?.join("clusters"))
+}
+
+/// `SKIFF_HOME`, as another process must be given it to find the same.
+pub fn absolute() -> Result<PathBuf> {
     // XDG_DATA_HOME would send `skiff` and `sudo skiff`, which drops it, to different places.
     let home = chosen().map_or_else(|| User::home().map(|home| home.join(".local/share/skiff")), Ok)?;
-    Ok(home.join("clusters"))
+    Ok(std::path::absolute(home)?)
 }
 
 fn chosen() -> Option<PathBuf> {

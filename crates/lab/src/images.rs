@@ -2,8 +2,10 @@
 
 mod archive;
 mod built_in;
+mod engines;
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -16,8 +18,9 @@ pub use built_in::SANDBOX_IMAGE;
 
 use crate::cluster::{Cluster, Name, PRIVATE};
 use crate::home::Home;
-use crate::processes::{self, INIT, Process};
-use crate::settings::{Node, Runtime};
+use crate::node::{CONTAINERD_SOCKET, Node, State};
+use crate::processes::{INIT, Process, Role};
+use crate::settings::Settings;
 use crate::{block_on, machine, problem};
 
 const CATALOG: &str = "images/catalog.json";
@@ -31,45 +34,58 @@ struct Kept {
     names: Vec<String>,
 }
 
-/// Loads archives onto every node. `loaded` is told each name that pods can now use.
-pub fn load_images(name: &Name, archives: &[PathBuf], loaded: &mut dyn FnMut(&str)) -> Result<()> {
+/// Loads archives, or images of a local Docker or Podman, onto every node. `loaded` is told each name that pods can use.
+pub fn load_images(name: &Name, sources: &[PathBuf], loaded: &mut dyn FnMut(&str)) -> Result<()> {
     let cluster = Home::find(name)?;
     cluster.lock()?;
-    for path in archives {
-        let names = block_on(load(&cluster, path)).with_context(|| format!("cannot load {}", path.display()))?;
-        names.iter().for_each(|name| loaded(archive::familiar(name)));
-    }
+    let settings = cluster.settings()?;
+    sources.iter().try_for_each(|source| block_on(load(&cluster, &settings, source, loaded)))
+}
+
+pub async fn load(cluster: &Cluster, settings: &Settings, source: &Path, loaded: &mut dyn FnMut(&str)) -> Result<()> {
+    let names =
+        load_one(cluster, settings, source).await.with_context(|| format!("cannot load {}", source.display()))?;
+    names.iter().for_each(|name| loaded(archive::familiar(name)));
     Ok(())
 }
 
-async fn load(cluster: &Cluster, path: &Path) -> Result<Vec<String>> {
-    let settings = cluster.settings()?;
-    let stem = path.file_name().unwrap_or_default().to_string_lossy();
-    let stem = stem.split('.').next().unwrap_or_default();
-    if settings.runtime == Runtime::Sim {
+async fn load_one(cluster: &Cluster, settings: &Settings, source: &Path) -> Result<Vec<String>> {
+    if !settings.needs_root() {
+        ensure!(!settings.nodes.is_empty(), "the cluster {} has no nodes", cluster.name);
         // Simulated nodes have every image already.
-        return archive::copy(File::open(path)?, stem, std::io::sink());
+        return copy(source, std::io::sink());
     }
-    ensure!(settings.nodes > 0, "the cluster {} has no nodes", cluster.name);
-
-    let running = processes::find(&cluster.id, cluster.owner.uid)?;
-    let init_of = |node: Node| {
-        let init = running.iter().find(|process| process.is(INIT) && process.role.node.as_ref() == Some(&node.name));
+    let running = cluster.processes()?;
+    let init_of = |node: &Node| {
+        let role = Role::new(Some(&node.name), INIT);
         let help = format!("start the cluster with `{}`", cluster.name.command("up"));
-        init.ok_or_else(|| problem(format!("{} is not running", node.name), help)).map(|init| (node, init))
+        let init = running.iter().find(|process| process.role == role);
+        init.ok_or_else(|| problem(format!("{} is not running", node.name), help)).map(|init| (node.clone(), init))
     };
-    let nodes = settings.each_node().map(init_of).collect::<Result<Vec<_>>>()?;
+    // Those that are stopped catch up when they start.
+    let nodes =
+        settings.real_nodes().filter(|node| node.state != State::Off).map(init_of).collect::<Result<Vec<_>>>()?;
+    ensure!(!nodes.is_empty(), "none of the cluster's real nodes is on");
 
     let folder = cluster.at(".");
     let draft = tempfile::NamedTempFile::new_in(folder.join("images"))?;
-    let names = archive::copy(File::open(path)?, stem, &draft)?;
+    let names = copy(source, &draft)?;
     // Only an archive that containerd takes is kept, so that none can keep a node from starting.
-    try_join_all(nodes.iter().map(|(_, init)| import(init, draft.path()))).await?;
+    try_join_all(nodes.iter().map(|(_, init)| import(settings, init, draft.path()))).await?;
     let kept = keep(cluster, draft, names)?;
     nodes
         .iter()
         .try_for_each(|(node, _)| mark_imported(&folder, node, &kept).and_then(|()| list_names(&folder, node)))?;
     Ok(kept.names)
+}
+
+fn copy(source: &Path, target: impl Write) -> Result<Vec<String>> {
+    let stem = source.file_name().unwrap_or_default().to_string_lossy();
+    let stem = stem.split('.').next().unwrap_or_default();
+    match source.try_exists()? {
+        true => archive::copy(File::open(source)?, stem, target),
+        false => engines::save(&source.to_string_lossy(), |saved| archive::copy(saved, stem, target)),
+    }
 }
 
 /// Gives a new cluster the sandbox image and the demo image.
@@ -83,9 +99,11 @@ pub fn add_built_in(cluster: &Cluster) -> Result<()> {
 }
 
 /// Imports what a node does not have yet, from the cluster in `folder`.
-pub async fn catch_up(folder: &Path, node: &Node, init: &Process) -> Result<()> {
+pub async fn catch_up(folder: &Path, settings: &Settings, node: &Node, init: &Process) -> Result<()> {
     for kept in catalog(folder)?.iter().filter(|kept| !marker(folder, node, kept).exists()) {
-        import(init, &kept.path(folder)).await.with_context(|| format!("cannot import {}", kept.names.join(", ")))?;
+        import(settings, init, &kept.path(folder))
+            .await
+            .with_context(|| format!("cannot import {}", kept.names.join(", ")))?;
         mark_imported(folder, node, kept)?;
     }
     list_names(folder, node)
@@ -99,10 +117,11 @@ fn list_names(folder: &Path, node: &Node) -> Result<()> {
     Ok(fs::rename(list.with_extension("new"), list)?)
 }
 
-async fn import(init: &Process, archive: &Path) -> Result<()> {
-    let mut ctr = Command::new(machine::program("ctr")?);
-    ctr.arg("--address").arg(init.at("/run/containerd/containerd.sock"));
-    ctr.args(["--namespace", "k8s.io", "images", "import", "-"]).kill_on_drop(true);
+async fn import(settings: &Settings, init: &Process, archive: &Path) -> Result<()> {
+    let mut ctr = Command::new(machine::node_program(settings, "ctr")?);
+    ctr.arg("--address").arg(init.at(CONTAINERD_SOCKET));
+    ctr.args(["--namespace", "k8s.io", "images", "import", "--snapshotter", settings.snapshotter(), "-"])
+        .kill_on_drop(true);
     let child = ctr.stdin(File::open(archive)?).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
     let output = child.wait_with_output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);
@@ -136,8 +155,9 @@ fn mark_imported(folder: &Path, node: &Node, kept: &Kept) -> Result<()> {
     Ok(fs::write(marker(folder, node, kept), "")?)
 }
 
+/// It is among containerd's data, and so goes when that does.
 fn marker(folder: &Path, node: &Node, kept: &Kept) -> PathBuf {
-    folder.join(node.skiff_folder()).join(format!("imported-{}", kept.number))
+    folder.join(node.containerd_folder()).join(format!("skiff-imported-{}", kept.number))
 }
 
 impl Kept {

@@ -11,17 +11,21 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use kube::config::Kubeconfig;
+use skiff_control::api::Api;
 use skiff_pki::Credentials;
 
 use crate::cluster::{Cluster, KUBECONFIG, Name, PRIVATE};
 use crate::home::Home;
 use crate::problem;
+use crate::running::refuse_if_joined;
 use crate::settings::Settings;
 use crate::user::User;
 
 /// The text of the kubeconfig of a cluster's administrator.
 pub fn admin_kubeconfig(name: &Name) -> Result<String> {
     let cluster = Home::find(name)?;
+    refuse_if_joined(&cluster.settings()?)?;
     if cluster.owner.uid == User::current().uid {
         // Not the user's copy: they could make it name a program, which root would then run.
         return for_admin(&cluster, &cluster.settings()?);
@@ -32,6 +36,11 @@ pub fn admin_kubeconfig(name: &Name) -> Result<String> {
             "run this command with sudo",
         )
     })
+}
+
+pub async fn admin_api(cluster: &Cluster, settings: &Settings) -> Result<Api> {
+    let file = Kubeconfig::from_yaml(&for_admin(cluster, settings)?)?;
+    Ok(Api::new(skiff_control::connect_with(file).await?, "skiff"))
 }
 
 pub fn for_admin(cluster: &Cluster, settings: &Settings) -> Result<String> {
@@ -60,7 +69,7 @@ pub fn check(path: &Path) -> Result<()> {
 }
 
 /// Gives the invoking user the cluster: a copy of the kubeconfig in its folder, and a context in `path`.
-pub fn hand_over(cluster: &Cluster, settings: &Settings, path: &Path) -> Result<()> {
+pub fn hand_over(cluster: &Cluster, settings: &Settings, path: Option<&Path>) -> Result<()> {
     let text = for_admin(cluster, settings)?;
     if !cluster.is_complete() {
         cluster.write(KUBECONFIG, text.as_bytes(), PRIVATE)?;
@@ -69,7 +78,7 @@ pub fn hand_over(cluster: &Cluster, settings: &Settings, path: &Path) -> Result<
         chown(cluster.at(KUBECONFIG), Some(User::invoking().uid), None)?;
     }
     let ours = edit::parse(&text)?;
-    as_user(path, || rewrite(path, |theirs| edit::add(theirs, &ours)))
+    path.map_or(Ok(()), |path| as_user(path, || rewrite(path, |theirs| edit::add(theirs, &ours))))
 }
 
 /// Takes the cluster's context out of every file that it was put in.

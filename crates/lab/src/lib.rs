@@ -1,29 +1,52 @@
 //! Clusters on one machine: their folders, namespaces, processes and images. `docs/lab.md` draws the picture.
 
 mod cgroups;
+mod checks;
 mod cluster;
+mod cluster_file;
+pub mod components;
+pub mod credentials;
+pub mod doctor;
 mod home;
+mod image_cache;
 mod images;
+mod join;
+pub mod joins;
 mod kubeconfig;
 mod machine;
 mod mirror;
 mod namespaces;
+mod node;
 pub mod node_init;
+pub mod nodes;
+mod options;
+mod orders;
 mod processes;
+mod running;
 mod settings;
+pub mod snapshots;
 mod status;
 mod stop;
 pub mod supervisor;
+mod throwaway;
+pub mod tokens;
 mod up;
 mod user;
 
 pub use cluster::Name;
+pub use image_cache::prune_images;
 pub use images::load_images;
+pub use join::JoinOptions;
 pub use kubeconfig::admin_kubeconfig;
-pub use settings::{Runtime, UpOptions};
-pub use status::{Status, status};
+pub use node::Cut;
+pub use options::{NodeOptions, UpOptions};
+pub use status::{Status, list, status};
 pub use stop::{destroy, down};
-pub use up::up;
+pub use throwaway::run_beside;
+pub use up::{join, up};
+
+/// Is told of each step of a long command as it finishes.
+pub type Progress<'a> = &'a mut dyn FnMut(&str);
 
 /// A failure that the user can put right.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +58,13 @@ pub struct Problem {
 
 fn problem(what: impl Into<String>, help: impl Into<String>) -> anyhow::Error {
     Problem { what: what.into(), help: help.into() }.into()
+}
+
+/// For a word that names nothing.
+fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> anyhow::Error {
+    let help =
+        skiff_model::nearest(word, known).map_or("there is none at all".into(), |it| format!("the nearest is {it}"));
+    problem(format!("there is no {what} named {word:?}"), help)
 }
 
 /// Runs a future on this thread alone, which is all that waiting on processes and sockets needs.

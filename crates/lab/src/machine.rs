@@ -1,38 +1,61 @@
 //! The programs that real nodes need from the machine, and the packages that they come in.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::Access;
 use skiff_network::{cni, search_path};
 
-/// Each program with its Debian package.
-const FOR_NODES: [(&str, &str); 6] = [
-    ("nft", "nftables"),
-    ("conntrack", "conntrack"),
-    ("containerd", "containerd"),
-    ("containerd-shim-runc-v2", "containerd"),
-    ("ctr", "containerd"),
-    ("runc", "runc"),
-];
-const FOR_UPLINK: [(&str, &str); 1] = [("pasta", "passt")];
+use crate::problem;
+use crate::settings::Settings;
+
 const CNI_FOLDERS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
-/// What is not installed, each thing with its package.
-pub fn missing(uplink: bool) -> Vec<(&'static str, &'static str)> {
-    let programs = FOR_NODES.into_iter().chain(FOR_UPLINK.into_iter().filter(|_| uplink));
-    let mut missing: Vec<_> = programs.filter(|(name, _)| program(name).is_err()).collect();
-    missing.extend(cni_folder().err().map(|_| ("the CNI plugins", "containernetworking-plugins")));
-    missing.extend(busybox().err().map(|_| ("a static busybox", "busybox-static")));
-    missing
+/// What is not installed, each thing with its Debian package.
+pub fn missing(settings: &Settings) -> Vec<(&'static str, &'static str)> {
+    let mut programs = vec![("nft", "nftables"), ("conntrack", "conntrack")];
+    programs.extend(["containerd", "containerd-shim-runc-v2", "ctr"].map(|name| (name, "containerd")));
+    programs.extend(settings.oci_runtime.is_none().then_some(("runc", "runc")));
+    programs.extend(settings.uplink.then_some(("pasta", "passt")));
+    programs.retain(|(name, _)| node_program(settings, name).is_err());
+    programs.extend(cni_folder().err().map(|_| ("the CNI plugins", "containernetworking-plugins")));
+    programs.extend(busybox().err().map(|_| ("a static busybox", "busybox-static")));
+    programs
 }
 
 pub fn program(name: &str) -> Result<PathBuf> {
-    candidates(name).next().with_context(|| format!("{name} is not installed"))
+    candidates(name, search_path()).next().with_context(|| format!("{name} is not installed"))
 }
 
-fn candidates(name: &str) -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<_> = std::env::split_paths(&search_path()).filter(|folder| folder.is_absolute()).collect();
+/// A program as a node finds it.
+pub fn node_program(settings: &Settings, name: &str) -> Result<PathBuf> {
+    let chosen = settings.containerd.clone().filter(|_| name == "containerd");
+    chosen.or_else(|| candidates(name, node_path(settings)).next()).with_context(|| format!("{name} is not installed"))
+}
+
+/// The `PATH` in a node. What was built along with a chosen containerd comes first.
+pub fn node_path(settings: &Settings) -> OsString {
+    let beside = settings.containerd.as_deref().and_then(Path::parent);
+    [beside.map(OsString::from), Some(search_path())].into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+/// A program that the user names, by a path or as a shell would find it.
+pub fn chosen_program(word: &Path) -> Result<PathBuf> {
+    let found = match word.to_str().filter(|name| !name.contains('/')) {
+        Some(name) => program(name).ok(),
+        None => word.canonicalize().ok().filter(|file| is_executable(file)),
+    };
+    let found = found
+        .ok_or_else(|| problem(format!("there is no program {}", word.display()), "install it, or give its path"))?;
+    if ["/run", "/var/lib"].iter().any(|own| found.starts_with(own)) {
+        return Err(problem(format!("nodes cannot see {}", found.display()), "copy it out of /run and /var/lib"));
+    }
+    Ok(found)
+}
+
+fn candidates(name: &str, path: OsString) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
     folders.into_iter().map(move |folder| folder.join(name)).filter(|file| is_executable(file))
 }
 
@@ -53,5 +76,5 @@ pub fn busybox() -> Result<PathBuf> {
         let read = std::fs::File::open(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut page));
         read.is_ok() && !page.windows(4).any(|bytes| bytes == b"/ld-")
     };
-    candidates("busybox").find(is_static).context("a static busybox is not installed")
+    candidates("busybox", search_path()).find(is_static).context("a static busybox is not installed")
 }

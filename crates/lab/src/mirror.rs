@@ -14,27 +14,33 @@ pub struct Mirror {
 }
 
 impl FromStr for Mirror {
-    type Err = &'static str;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (registry, url) =
+    fn from_str(text: &str) -> Result<Self, String> {
+        let halves =
             text.split_once('=').ok_or("write it as REGISTRY=URL, such as docker.io=https://mirror.example")?;
-        // It becomes the name of a folder.
-        let is_host = registry.parse::<Authority>().is_ok() && registry.starts_with(char::is_alphanumeric);
-        if !is_host || registry.contains('@') {
-            return Err("the registry must be a host, with or without a port, such as docker.io");
-        }
-        let is_web = |url: Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
-        if !url.is_empty() && (!url.parse().is_ok_and(is_web) || url.contains(['@', '\'', '#'])) {
-            return Err("the URL must start with http:// or https://, and have no password or query");
-        }
-        Ok(Self { registry: registry.into(), url: url.into() })
+        Ok(Self { registry: registry(halves.0)?, url: url(halves.1)? })
     }
 }
 
-/// containerd's `hosts.toml`. It turns to the registry itself for what the mirror lacks.
-pub fn hosts_file(url: &str) -> String {
-    format!("[host.'{url}']\ncapabilities = ['pull', 'resolve']\n")
+/// It becomes the name of a folder.
+pub fn registry(text: &str) -> Result<String, String> {
+    let is_host = text.parse::<Authority>().is_ok() && text.starts_with(char::is_alphanumeric) && !text.contains('@');
+    is_host.then(|| text.into()).ok_or("the registry must be a host, with or without a port, such as docker.io".into())
+}
+
+pub fn url(text: &str) -> Result<String, String> {
+    let is_web = |url: Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
+    let is_good = text.is_empty() || (text.parse().is_ok_and(is_web) && !text.contains(['@', '\'', '#']));
+    is_good
+        .then(|| text.into())
+        .ok_or("the URL must start with http:// or https://, and have no password or query".into())
+}
+
+/// containerd's `hosts.toml`. It asks the cache, then the mirror, and then the registry itself.
+pub fn hosts_file(mirror: Option<&str>) -> String {
+    let cache = format!("[host.'http://{}']\ncapabilities = ['pull']\n", crate::image_cache::ADDRESS);
+    cache + &mirror.map(|url| format!("[host.'{url}']\ncapabilities = ['pull', 'resolve']\n")).unwrap_or_default()
 }
 
 /// The port, if the mirror is on this machine's loopback.

@@ -1,5 +1,7 @@
 //! A node's first process. It makes the node's view of the file system, and then holds its namespaces open.
 
+mod shared_folders;
+
 use std::fs;
 use std::io::Write;
 use std::net::Ipv4Addr;
@@ -16,6 +18,8 @@ const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub struct Options {
     host_name: String,
     name_server: Ipv4Addr,
+    /// As JSON.
+    folders: String,
 }
 
 /// Starts in the node's folder and new namespaces, and writes a line when other processes may join it.
@@ -36,6 +40,8 @@ pub fn main(options: Options) -> Result<()> {
 fn furnish(options: &Options) -> Result<()> {
     rustix::system::sethostname(options.host_name.as_bytes())?;
     let host_resolv_conf = Path::new(RESOLV_CONF).canonicalize();
+    // Before any is covered by the node's own /run and /var/lib.
+    let shared = shared_folders::take(serde_json::from_str(&options.folders)?)?;
     let restricted = MountFlags::NOSUID | MountFlags::NODEV;
     mount("proc", "/proc", "proc", restricted | MountFlags::NOEXEC, None)?;
     mount("tmpfs", "/run", "tmpfs", restricted, c"mode=755")?;
@@ -50,6 +56,7 @@ fn furnish(options: &Options) -> Result<()> {
         fs::write("/run/node-resolv.conf", format!("nameserver {}\n", options.name_server))?;
         mount_bind("/run/node-resolv.conf", &file)?;
     }
+    shared_folders::show(shared)?;
     // Shared among the node's own containers; toward the host, mounts still pass only one way.
     Ok(mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC)?)
 }

@@ -13,12 +13,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal, getrlimit, pidfd_open, pidfd_send_signal, setrlimit};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::time::timeout;
 
 pub const SUPERVISOR: &str = "supervisor";
+pub const APISERVER: &str = "apiserver";
+pub const AGENT: &str = "agent";
 pub const INIT: &str = "init";
 /// The running program, even if its file has since been replaced or is out of the new process's sight.
 pub const SKIFF: &str = "/proc/self/exe";
@@ -27,7 +29,7 @@ const MAX_OPEN_FILES: u64 = 1 << 20;
 const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 const TIME_TO_DIE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Role {
     pub node: Option<String>,
     pub component: String,
@@ -120,7 +122,7 @@ pub fn find(id: &str, owner: u32) -> Result<Vec<Process>> {
 }
 
 /// A shell's usual limit of 1,024 is too few for a large cluster's processes, and for those that inherit it from us.
-fn allow_many_files() -> Result<()> {
+pub fn allow_many_files() -> Result<()> {
     let limit = getrlimit(Resource::Nofile);
     let current = limit.maximum.map(|maximum| maximum.min(MAX_OPEN_FILES));
     setrlimit(Resource::Nofile, Rlimit { current, ..limit }).context("cannot raise the limit on open files")

@@ -1,159 +1,163 @@
-//! What `up` is asked for, and what a cluster keeps from one `up` to the next.
+//! What a cluster keeps from one `up` to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use skiff_model::Quantity;
 use skiff_network::Subnets;
 
-use crate::cluster::Name;
-use crate::mirror::Mirror;
-use crate::problem;
+use crate::node::{Node, Runtime, State, Traits};
+use crate::{problem, unknown};
 
 /// The API server's port in the hub, where nothing else could have taken it.
-const HUB_PORT: u16 = 6443;
-const MAX_SIMULATED_NODES: i64 = 10_000;
+pub const HUB_PORT: u16 = 6443;
+pub const MAX_SIMULATED_NODES: u16 = 10_000;
 
-#[derive(clap::Args, Debug, Default)]
-pub struct UpOptions {
-    /// How many nodes; 0 is a control plane alone [default: 3, or as many as the cluster has]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=MAX_SIMULATED_NODES))]
-    pub nodes: Option<u16>,
-    /// What runs the containers [default: containerd, or what the cluster has]
-    #[arg(long)]
-    pub runtime: Option<Runtime>,
-    /// Put the cluster's context in this file instead of your usual kubeconfig
-    #[arg(long, value_name = "PATH")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Give nodes and pods no way out of this machine, from now on
-    #[arg(long)]
-    pub offline: bool,
-    /// Undo an earlier --offline
-    #[arg(long, conflicts_with = "offline")]
-    pub online: bool,
-    /// Let nodes pull from a registry on this machine, as localhost:PORT/IMAGE
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
-    pub local_registry: Vec<u16>,
-    /// Pull a registry's images from a mirror first, as in docker.io=https://mirror.example. No URL ends that
-    #[arg(long, value_name = "REGISTRY=URL")]
-    pub registry_mirror: Vec<Mirror>,
-    /// Evict pods while the machine has less memory available than this [default: 100Mi]
-    #[arg(long, value_name = "BYTES", value_parser = amount)]
-    pub min_free_memory: Option<Quantity>,
-    /// Clean up, and then evict pods, while the disk has less room than this [default: 500Mi]
-    #[arg(long, value_name = "BYTES", value_parser = amount)]
-    pub min_free_disk: Option<Quantity>,
-    /// Evict pods while the machine has fewer process IDs left than this [default: 500]
-    #[arg(long, value_name = "COUNT", value_parser = amount)]
-    pub min_free_pids: Option<Quantity>,
-    /// Record requests in logs/audit.log, as this audit.k8s.io/v1 Policy says. An empty file ends that
-    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
-    pub audit_policy: Option<String>,
-}
-
-fn amount(text: &str) -> Result<Quantity, &'static str> {
-    text.parse::<Quantity>().ok().filter(|it| !it.is_negative()).ok_or("write an amount such as 0, 500Mi or 2G")
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Runtime {
-    /// Real containers; needs root
-    Containerd,
-    /// Pretend containers that run nothing; needs no root
-    Sim,
-}
-
-impl Display for Runtime {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(if *self == Self::Sim { "sim" } else { "containerd" })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Settings {
-    pub nodes: u16,
+    pub nodes: Vec<Node>,
+    /// Of the nodes for which none is named.
     pub runtime: Runtime,
+    pub place: Place,
     pub offline: bool,
     /// Whether real nodes are connected to the outside: they are not offline, and the host has a way out.
     pub uplink: bool,
+    pub ports: Vec<Port>,
     pub local_registries: BTreeSet<u16>,
     /// Each URL by the registry that it stands in for.
-    #[serde(default)]
     pub mirrors: BTreeMap<String, String>,
     /// The agents' `--min-free-` options that were given, by the rest of their names.
-    #[serde(default)]
     pub min_free: BTreeMap<String, Quantity>,
     /// As the user wrote it. Empty if nothing is recorded.
-    #[serde(default)]
     pub audit_policy: String,
+    pub notice_seconds: Option<u32>,
+    pub evict_seconds: Option<u32>,
+    pub loops_off: BTreeSet<String>,
+    pub containerd: Option<PathBuf>,
+    pub oci_runtime: Option<PathBuf>,
+    /// The folder cannot hold overlays, so each container gets a copy of its image.
+    pub copies_layers: bool,
     /// The API server's port on the host's loopback, once chosen.
     pub port: u16,
-    /// Chosen once, unless the nodes are simulated.
+    /// Chosen once, unless the cluster was made for simulated nodes alone.
     pub subnets: Option<Subnets>,
+    /// Set once other machines have been invited.
+    pub door: Option<Door>,
+    /// The process with which the cluster ends.
+    pub bound_to: Option<u32>,
+    /// The snapshot that is being put back. If that is cut short, the next `up` does it again.
+    pub restoring: Option<String>,
     /// The files that hold a context for this cluster.
     pub kubeconfigs: BTreeSet<PathBuf>,
 }
 
+/// Where nodes find the control plane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Place {
+    /// There has never been a real node.
+    #[default]
+    Loopback,
+    Hub,
+    /// In the hub of the machine at this address. This one has a single node, and nothing else.
+    Elsewhere(Ipv4Addr),
+}
+
+/// Where other machines reach the API server to join, until the last token expires.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Door {
+    pub address: Ipv4Addr,
+    pub until: Timestamp,
+}
+
+/// A TCP port of the host that leads into the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Port {
+    pub host: NonZeroU16,
+    pub address: Option<Ipv4Addr>,
+    /// `ingress` or a node's name. Without it, any node.
+    pub to: Option<String>,
+    pub port: NonZeroU16,
+}
+
+impl Port {
+    pub const INGRESS: &str = "ingress";
+
+    pub fn on_host(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.address.unwrap_or(Ipv4Addr::LOCALHOST), self.host.get())
+    }
+}
+
+/// A node that is asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub name: Option<String>,
+    pub runtime: Option<Runtime>,
+    pub traits: Traits,
+}
+
 impl Settings {
-    pub fn new(options: &UpOptions) -> Self {
-        Self {
-            nodes: options.nodes.unwrap_or(3),
-            runtime: options.runtime.unwrap_or(Runtime::Containerd),
-            offline: options.offline,
-            uplink: false,
-            local_registries: BTreeSet::new(),
-            mirrors: BTreeMap::new(),
-            min_free: BTreeMap::new(),
-            audit_policy: String::new(),
-            port: 0,
-            subnets: None,
-            kubeconfigs: BTreeSet::new(),
-        }
-        .adding(options)
-    }
-
-    /// The options that add to those of earlier runs.
-    fn adding(mut self, options: &UpOptions) -> Self {
-        self.local_registries.extend(&options.local_registry);
-        self.mirrors.extend(options.registry_mirror.iter().map(|it| (it.registry.clone(), it.url.clone())));
-        self.audit_policy = options.audit_policy.clone().unwrap_or(self.audit_policy);
-        self.mirrors.retain(|_, url| !url.is_empty());
-        let least =
-            [("memory", options.min_free_memory), ("disk", options.min_free_disk), ("pids", options.min_free_pids)];
-        self.min_free.extend(least.into_iter().filter_map(|(name, amount)| Some((name.into(), amount?))));
-        self
-    }
-
     pub fn read(path: &Path) -> Result<Self> {
         Ok(serde_json::from_slice(&std::fs::read(path)?)?)
     }
 
-    /// The settings of an existing cluster after another `up`. It can gain nodes, but not lose or swap them.
-    pub fn resumed(self, name: &Name, options: &UpOptions) -> Result<Self> {
-        let (nodes, runtime) = (options.nodes.unwrap_or(self.nodes), options.runtime.unwrap_or(self.runtime));
-        if nodes < self.nodes || (runtime != self.runtime && self.nodes > 0) {
-            let what = format!("the cluster {name} exists, with --nodes {} --runtime {}", self.nodes, self.runtime);
-            let (up, destroy) = (name.command("up"), name.command("destroy"));
-            return Err(problem(
-                what,
-                format!("resume it with `{up}`, remove it with `{destroy}`, or use another --name"),
-            ));
+    /// Gives each the lowest free number and, if it has none, the lowest free name.
+    pub fn add_nodes(&mut self, requests: impl IntoIterator<Item = Request>) -> Result<()> {
+        let mut names: BTreeSet<_> = self.nodes.iter().map(|node| node.name.clone()).collect();
+        let taken: BTreeSet<_> = self.nodes.iter().map(|node| (node.runtime, node.number)).collect();
+        let (mut usual_names, mut real, mut simulated) =
+            ((1..).map(|number| format!("node-{number}")), 1..=Subnets::MAX_NODES, 1..=MAX_SIMULATED_NODES);
+        for Request { name, runtime, traits } in requests {
+            if let Place::Elsewhere(server) = self.place {
+                return Err(problem(format!("this machine only joined a cluster at {server}"), "add nodes there"));
+            }
+            let name = name.or_else(|| usual_names.find(|name| !names.contains(name))).unwrap_or_default();
+            if !names.insert(name.clone()) {
+                return Err(problem(format!("there is a node named {name} already"), "choose another name"));
+            }
+            let runtime = runtime.unwrap_or(self.runtime);
+            let numbers = if runtime == Runtime::Sim { &mut simulated } else { &mut real };
+            let number = numbers.find(|&number| !taken.contains(&(runtime, number))).ok_or_else(too_many)?;
+            if runtime == Runtime::Sim && !traits.folders.is_empty() {
+                return Err(problem(
+                    format!("{name} is simulated, and so has no files"),
+                    "give folders to a real node",
+                ));
+            }
+            self.nodes.push(Node { name, runtime, number, state: State::On, traits });
         }
-        Ok(Self { nodes, runtime, offline: (self.offline || options.offline) && !options.online, ..self }
-            .adding(options))
+        if self.place == Place::Loopback && self.real_nodes().next().is_some() {
+            self.place = Place::Hub;
+        }
+        Ok(())
     }
 
-    pub fn has_real_nodes(&self) -> bool {
-        self.nodes > 0 && self.runtime == Runtime::Containerd
+    pub fn node(&self, name: &str) -> Result<&Node> {
+        let found = self.nodes.iter().find(|node| node.name == name);
+        found.ok_or_else(|| unknown("node on this machine", name, self.nodes.iter().map(|node| &*node.name)))
     }
 
-    pub fn subnets(&self) -> Subnets {
-        self.subnets.unwrap_or(Subnets::SIMULATED)
+    pub fn real_nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes.iter().filter(|node| node.is_real())
+    }
+
+    pub fn needs_root(&self) -> bool {
+        self.place != Place::Loopback
+    }
+
+    pub fn has_control_plane(&self) -> bool {
+        !matches!(self.place, Place::Elsewhere(_))
+    }
+
+    pub fn subnets(&self) -> Result<Subnets> {
+        self.subnets.context("the cluster has no addresses for real nodes")
     }
 
     /// Where the host reaches the API server.
@@ -161,69 +165,22 @@ impl Settings {
         (Ipv4Addr::LOCALHOST, self.port).into()
     }
 
-    /// Where nodes reach the API server.
-    pub fn server_for_nodes(&self) -> SocketAddr {
-        if self.has_real_nodes() { (self.subnets().hub().addr(), HUB_PORT).into() } else { self.server() }
+    /// Where real nodes and their pods reach it.
+    pub fn server_in_hub(&self) -> Result<SocketAddr> {
+        Ok((self.subnets()?.hub().addr(), HUB_PORT).into())
     }
 
-    pub fn each_node(&self) -> impl Iterator<Item = Node> + use<> {
-        let (real, subnets) = (self.has_real_nodes(), self.subnets());
-        (1..=self.nodes).map(move |number| Node {
-            number,
-            name: format!("node-{number}"),
-            address: if real { subnets.node(number).addr() } else { Ipv4Addr::LOCALHOST },
-        })
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Node {
-    #[serde(skip)]
-    pub number: u16,
-    pub name: String,
-    pub address: Ipv4Addr,
-}
-
-impl Node {
-    /// Within the cluster's folder. A real node sees it as `/var/lib`.
-    pub fn folder(&self) -> String {
-        format!("nodes/{}", self.name)
+    pub fn snapshotter(&self) -> &'static str {
+        if self.copies_layers { "native" } else { "overlayfs" }
     }
 
-    /// The part of the node's folder that holds credentials, configuration and logs.
-    pub fn skiff_folder(&self) -> String {
-        format!("{}/skiff", self.folder())
+    /// Of a pod's link. A joined node's must leave room for the tunnel's headers.
+    pub fn mtu(&self) -> u32 {
+        if self.has_control_plane() { 1500 } else { 1450 }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn resume(first: UpOptions, second: UpOptions) -> Result<Settings> {
-        Settings::new(&first).resumed(&"lab".parse().unwrap(), &second)
-    }
-
-    fn nodes(count: u16) -> UpOptions {
-        UpOptions { nodes: Some(count), ..Default::default() }
-    }
-
-    #[test]
-    fn a_bare_up_changes_nothing() {
-        let first = || UpOptions { runtime: Some(Runtime::Sim), offline: true, ..nodes(5) };
-        assert_eq!(resume(first(), UpOptions::default()).unwrap(), Settings::new(&first()));
-    }
-
-    #[test]
-    fn a_cluster_can_gain_nodes_but_not_lose_them() {
-        assert_eq!(resume(nodes(1), nodes(2)).unwrap().nodes, 2);
-        assert!(resume(nodes(2), nodes(1)).unwrap_err().to_string().contains("skiff destroy --name lab"));
-    }
-
-    #[test]
-    fn the_runtime_is_settled_by_the_first_node() {
-        let simulated = || UpOptions { runtime: Some(Runtime::Sim), ..nodes(1) };
-        assert!(resume(nodes(0), simulated()).is_ok());
-        assert!(resume(nodes(1), simulated()).is_err());
-    }
+fn too_many() -> anyhow::Error {
+    let what = format!("a cluster has at most {} real nodes, and {MAX_SIMULATED_NODES} simulated", Subnets::MAX_NODES);
+    problem(what, "ask for fewer")
 }

@@ -44,7 +44,7 @@ pub async fn stop_the_rest(id: &str, owner: User) -> Result<()> {
     // Agents go before their containers, so that they don't report the end of each as a failure.
     processes::stop(id, owner.uid, Signal::TERM, |process| !process.is(INIT)).await?;
     if owner.is_root() {
-        cgroups::thaw(id);
+        cgroups::thaw_all(id);
         // When a node's first process ends, the kernel ends all the others, and the namespaces and mounts go too.
         processes::stop(id, owner.uid, Signal::KILL, |_| true).await?;
         Netlink::open()?.remove(id).await?;

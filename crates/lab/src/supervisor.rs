@@ -2,119 +2,151 @@
 //!
 //! It holds the API server's sockets, so a client that calls during a restart waits instead of being refused.
 
+mod control_plane;
+mod fleet;
+mod hold;
 mod hub;
 mod node;
+mod ports;
 mod relay;
+mod restarts;
+mod roster;
 
+use std::cell::{OnceCell, RefCell};
 use std::convert::Infallible;
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use command_fds::{CommandFdExt, FdMapping};
-use futures::FutureExt;
-use futures::future::{LocalBoxFuture, select_all};
-use tokio::process::{Child, Command};
+use anyhow::{Context, Result};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixListener;
+use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::Instant;
+use tokio::task::{LocalSet, spawn_local};
 
 use self::hub::Hub;
-use crate::cluster::{METRICS, SETTINGS};
-use crate::processes::{self, Role, SKIFF};
-use crate::settings::Settings;
+pub(crate) use self::hub::{BRIDGE, tunnel_link};
+pub(crate) use self::relay::name_servers;
+pub(crate) use self::restarts::{RESTARTS, Restarts};
+use self::roster::Roster;
+use crate::cluster::{METRICS, Name, SETTINGS};
+use crate::node::Node;
+use crate::orders::{self, Order, Report};
+use crate::processes::{Process, Role, SKIFF, SUPERVISOR};
+use crate::settings::{Place, Settings};
 use crate::stop::stop_the_rest;
 use crate::user::User;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A process that ran for this long was not failing to start, so its next pause is short again.
-const STEADY: Duration = Duration::from_secs(5);
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 
 #[derive(clap::Args, Debug)]
 pub struct Options {
     id: String,
+    cluster_name: Name,
 }
 
-/// Starts in the cluster's folder, with the API server's loopback socket as standard input. Runs until SIGTERM.
-pub fn main(Options { id }: Options) -> Result<()> {
+/// Starts in the cluster's folder, with the API server's loopback socket as standard input, and the line to `up` as
+/// standard output. Runs until SIGTERM.
+pub fn main(Options { id, cluster_name }: Options) -> Result<()> {
     rustix::process::setsid().context("only `skiff up` can start a supervisor")?;
     // Files that a node makes get the modes that their makers ask for, whatever the user's habit.
     rustix::process::umask(0o022.into());
     // Our allocator turns huge pages off, and containers would inherit that.
     rustix::thread::disable_transparent_huge_pages(false)?;
-    let supervisor = Supervisor { id, settings: Settings::read(Path::new(SETTINGS))? };
+    let settings = Settings::read(Path::new(SETTINGS))?;
+    let listeners = vec![UnixStream::from(std::io::stdout().as_fd().try_clone_to_owned()?)].into();
+    let (nodes, hub, fleet, restarts) = Default::default();
+    // Each of its tasks refers to it for as long as the process lives.
+    let supervisor = &*Box::leak(Box::new(Supervisor { id, settings, nodes, hub, fleet, restarts, listeners }));
     crate::block_on(async {
-        let mut terminate = signal(SignalKind::terminate())?;
+        let (mut terminate, duties) = (signal(SignalKind::terminate())?, LocalSet::new());
+        supervisor.settings.bound_to.map(|pid| duties.spawn_local(supervisor.end_with(pid, cluster_name)));
         tokio::select! {
-            Err(error) = supervisor.run() => report(&format!("{error:#}")),
+            Err(error) = duties.run_until(supervisor.run()) => supervisor.report(&Report::Failed(format!("{error:#}"))),
             _ = terminate.recv() => {}
         }
+        drop(duties);
+        supervisor.leave_tunnels().await;
         stop_the_rest(&supervisor.id, User::current()).await
     })
 }
 
 struct Supervisor {
     id: String,
+    /// As they were at the start. A change to anything but the nodes and the door takes a new supervisor.
     settings: Settings,
+    /// As they are wanted now.
+    nodes: RefCell<Vec<Node>>,
+    hub: OnceCell<Hub>,
+    fleet: fleet::Fleet,
+    restarts: RefCell<Vec<Restarts>>,
+    /// The commands that hear the reports.
+    listeners: RefCell<Vec<UnixStream>>,
 }
 
 impl Supervisor {
-    async fn run(&self) -> Result<Infallible> {
-        let hub = if self.settings.has_real_nodes() { Some(Hub::build(self).await?) } else { None };
-        let mut listeners = vec![std::io::stdin().as_fd().try_clone_to_owned()?];
-        if let Some(hub) = &hub {
-            listeners.push(hub.listen(self.settings.server_for_nodes())?);
-            listeners.push(hub.listen((self.settings.subnets().api_service(), 443).into())?);
+    async fn run(&'static self) -> Result<Infallible> {
+        [orders::SOCKET, RESTARTS].into_iter().for_each(|left_over| _ = std::fs::remove_file(left_over));
+        let callers = UnixListener::bind(orders::SOCKET)?;
+        if self.settings.place == Place::Hub {
+            _ = self.hub.set(Hub::build(self).await?);
         }
+        if self.settings.has_control_plane() {
+            self.start_control_plane()?;
+        }
+        self.open_ports()?;
+        let mut roster = Roster::default();
+        roster.follow_nodes(self, self.settings.nodes.clone()).await?;
+        // The machine may have another address by now, which is no reason to stay down.
+        roster.follow_door(self, self.settings.door).await.unwrap_or_else(|error| log(&format!("{error:#}")));
 
-        let balancers =
-            hub.as_ref().map(|_| format!("--load-balancer-addresses={}", self.settings.subnets().load_balancers()));
-        let for_controllers: Vec<_> = ["--pki-dir", "pki"].into_iter().chain(balancers.as_deref()).collect();
-        let mut duties: Vec<LocalBoxFuture<Infallible>> = vec![self.apiserver(&listeners).boxed_local()];
-        if let Some(hub) = &hub {
-            let mut survivors = processes::find(&self.id, User::current().uid)?;
-            for node in self.settings.each_node() {
-                let init = Role::new(Some(&node.name), processes::INIT);
-                let survivor = survivors.extract_if(.., |process| process.role == init).next();
-                duties.push(self.real_node(hub, node, survivor).boxed_local());
-            }
-            duties.push(self.gateway(hub).boxed_local());
-            duties.extend(self.settings.uplink.then(|| self.uplink(hub).boxed_local()));
-        } else if self.settings.nodes > 0 {
-            duties.push(self.simulated_nodes().boxed_local());
+        loop {
+            let caller = callers.accept().await?.0;
+            self.obey(caller, &mut roster).await.unwrap_or_else(|error| log(&format!("a command hung up: {error:#}")));
         }
-        duties.push(self.control_loops("scheduler", &[]).boxed_local());
-        duties.push(self.control_loops("controller-manager", &for_controllers).boxed_local());
-        Ok(select_all(duties).await.0)
     }
 
-    async fn apiserver(&self, listeners: &[OwnedFd]) -> Infallible {
-        let role = Role::new(None, "apiserver");
-        keep_running(&role, || {
-            let inherit =
-                |(listener, child_fd): (&OwnedFd, _)| Ok(FdMapping { parent_fd: listener.try_clone()?, child_fd });
-            let mut command = self.skiff(&role)?;
-            command.args(["--data-dir", "store", "--pki-dir", "pki", "--metrics-dir", METRICS]);
-            command.args(self.settings.subnets.map(|subnets| format!("--service-addresses={}", subnets.services())));
-            command.args(
-                self.settings.has_real_nodes().then(|| format!("--advertise={}", self.settings.server_for_nodes())),
-            );
-            if !self.settings.audit_policy.is_empty() {
-                command.args(["--audit-policy", "audit-policy.yaml", "--audit-log", "logs/audit.log"]);
-            }
-            command.fd_mappings(listeners.iter().zip(3..).map(inherit).collect::<Result<_>>()?)?;
-            Ok(command.env("LISTEN_FDS", listeners.len().to_string()).env_remove("LISTEN_PID").spawn()?)
-        })
-        .await
+    async fn obey(&'static self, mut caller: tokio::net::UnixStream, roster: &mut Roster) -> Result<()> {
+        let mut order = String::new();
+        BufReader::new(&mut caller).read_line(&mut order).await?;
+        let (outcome, held) = match serde_json::from_str(&order)? {
+            Order::Reload => (self.reload(roster).await, None),
+            Order::Listen => (Ok(()), None),
+            Order::Hold => self.hold().await.map_or_else(|error| (Err(error), None), |held| (Ok(()), Some(held))),
+        };
+        let caller = caller.into_std()?;
+        tell(&caller, &Report::Answer(outcome.map_err(|error| format!("{error:#}"))))?;
+        match held {
+            Some(held) => held.until_hang_up(caller.try_into()?).await,
+            None => self.listeners.borrow_mut().push(caller),
+        }
+        Ok(())
     }
 
-    async fn control_loops(&self, component: &str, options: &[&str]) -> Infallible {
-        let role = Role::new(None, component);
-        let kubeconfig = format!("pki/{component}.kubeconfig");
-        keep_running(&role, || Ok(self.skiff(&role)?.args(["--kubeconfig", &kubeconfig]).args(options).spawn()?)).await
+    async fn reload(&'static self, roster: &mut Roster) -> Result<()> {
+        let Settings { nodes, door, .. } = Settings::read(Path::new(SETTINGS))?;
+        roster.follow_nodes(self, nodes).await?;
+        roster.follow_door(self, door).await?;
+        self.fleet.settled().await
+    }
+
+    /// The `destroy` that this starts ends us too.
+    async fn end_with(&self, pid: u32, cluster: Name) {
+        let role = Role::new(None, SUPERVISOR);
+        if let Some(owner) = Process::open(role.clone(), pid) {
+            _ = owner.exited().await;
+        }
+        let destroy = || {
+            let log = std::fs::File::options().append(true).open(role.log())?;
+            Command::new(SKIFF)
+                .args(["destroy", "--name", cluster.as_str()])
+                .stdin(log.try_clone()?)
+                .stdout(log)
+                .spawn()
+        };
+        destroy().map_or_else(|error| log(&format!("cannot destroy the cluster: {error}")), drop);
     }
 
     /// A command that runs one of skiff's own components, which never talk through a proxy.
@@ -126,49 +158,42 @@ impl Supervisor {
         // An agent has a port, and serves its metrics there.
         command.envs(role.node.is_none().then(|| ("SKIFF_METRICS_SOCKET", format!("{METRICS}/{}", role.component))));
         command.arg(&role.component);
-
         Ok(command)
     }
 
     fn command(&self, role: &Role, program: impl AsRef<Path>) -> Result<Command> {
         role.command(&self.id, Path::new("."), program)
     }
-}
 
-async fn keep_running(role: &Role, start: impl Fn() -> Result<Child>) -> Infallible {
-    keep_trying(role, async || Err(ended(role, start()?.wait().await?))).await
-}
-
-/// Reports each failure of `attempt`, and tries again after a pause that grows while it fails at once.
-async fn keep_trying(role: &Role, mut attempt: impl AsyncFnMut() -> Result<Infallible>) -> Infallible {
-    let mut pause = SHORTEST_PAUSE;
-    loop {
-        let started = Instant::now();
-        let Err(error) = attempt().await;
-        report(&format!("{role} failed: {error:#}"));
-        pause = if started.elapsed() > STEADY { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-        tokio::time::sleep(pause).await;
+    /// Tells every command that still listens, and the log too if it is a failure.
+    fn report(&self, report: &Report) {
+        if let Report::Failed(why) = report {
+            log(why);
+        }
+        self.listeners.borrow_mut().retain(|listener| tell(listener, report).is_ok());
     }
 }
 
-/// How a process ended, with its last words.
-fn ended(role: &Role, how: impl std::fmt::Display) -> anyhow::Error {
-    let log = read_end(&role.log()).unwrap_or_default();
-    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last_words: String = lines[lines.len().saturating_sub(6)..].iter().flat_map(|line| ["\n  | ", line]).collect();
-    anyhow!("{how}{last_words}")
+fn tell(mut listener: &UnixStream, report: &Report) -> std::io::Result<()> {
+    listener.set_nonblocking(true)?;
+    listener.write_all(format!("{}\n", serde_json::json!(report)).as_bytes())
 }
 
-fn read_end(path: &Path) -> std::io::Result<String> {
-    let file = std::fs::File::open(path)?;
-    let mut end = [0; 2048];
-    let offset = file.metadata()?.len().saturating_sub(end.len() as u64);
-    let length = std::os::unix::fs::FileExt::read_at(&file, &mut end, offset)?;
-    Ok(String::from_utf8_lossy(&end[..length]).into_owned())
+fn log(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{:.3} {line}", jiff::Timestamp::now());
 }
 
-/// Tells the log, and `up` too if it is still there to hear.
-fn report(failure: &str) {
-    let _ = writeln!(std::io::stderr(), "{:.3} {failure}", jiff::Timestamp::now());
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::Value::from(failure));
+/// Work that can be called off.
+struct Duty(tokio::task::JoinHandle<()>);
+
+impl Duty {
+    fn start<T>(work: impl Future<Output = T> + 'static) -> Self {
+        Self(spawn_local(async { drop(work.await) }))
+    }
+
+    /// Returns when it has let go of all that it held.
+    async fn end(self) {
+        self.0.abort();
+        _ = self.0.await;
+    }
 }

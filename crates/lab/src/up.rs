@@ -1,4 +1,4 @@
-//! `up`: makes or resumes a cluster, step by step.
+//! `up`: makes, resumes or extends a cluster, step by step. `join`, `node add` and `snapshot restore` take the same steps.
 
 mod check;
 mod files;
@@ -9,35 +9,92 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use skiff_control::api::Api;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cluster::{Cluster, Name};
+use crate::cluster::{Cluster, KUBECONFIG, Name, PRIVATE};
 use crate::home::Home;
-use crate::settings::{Runtime, Settings, UpOptions};
+use crate::join::JoinOptions;
+use crate::node::{Node, State};
+use crate::options::UpOptions;
+use crate::orders::{Line, Order};
+use crate::running::refuse_if_joined;
+use crate::settings::Settings;
 use crate::user::User;
-use crate::{block_on, kubeconfig, stop};
+use crate::{Progress, block_on, checks, images, kubeconfig, problem, snapshots, stop, throwaway};
 
-/// Returns when the nodes are Ready and pods can be made. `done` is told of each step as it finishes.
-pub fn up(name: &Name, options: &UpOptions, done: &mut dyn FnMut(&str)) -> Result<()> {
-    let kubeconfig = kubeconfig::target(options.kubeconfig.as_deref())?;
+/// Returns when the nodes are Ready and pods can be made. `furnish` puts in the first objects.
+pub fn up(
+    name: &Name,
+    options: &UpOptions,
+    done: Progress,
+    furnish: impl AsyncFnOnce(&Api) -> Result<()>,
+) -> Result<()> {
     let home = Home::open()?;
-    let cluster = claim(&home, name, options)?;
-    let before = cluster.is_complete().then(|| cluster.settings()).transpose()?;
-    let settings = before.clone().map_or_else(|| Ok(Settings::new(options)), |it| it.resumed(name, options))?;
-    let mut up = Up { home, cluster, before, settings, kubeconfig, started_from_rest: false };
-
-    block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let outcome = tokio::select! {
-            outcome = up.steps(done) => outcome,
-            _ = interrupt.recv() => Err(anyhow!("interrupted")),
-            _ = terminate.recv() => Err(anyhow!("terminated")),
-        };
-        match outcome {
-            Err(error) => Err(up.undo(error).await),
-            success => success,
+    if options.bound_to.is_some() {
+        throwaway::sweep(&home);
+    }
+    // Mistakes in the options come out below, unless the cluster exists and they are none for it.
+    let needs_root = options.settings(name, None).is_ok_and(|fresh| fresh.needs_root());
+    let cluster = claim(&home, name, if needs_root { User::current() } else { home.user })?;
+    let mut up = Up::new(home, cluster)?;
+    up.carry_out(async |up| {
+        up.settings = options.settings(name, up.before.as_ref())?;
+        if up.settings.has_control_plane() && (up.settings.bound_to.is_none() || options.kubeconfig.is_some()) {
+            up.kubeconfig = Some(kubeconfig::target(options.kubeconfig.as_deref())?);
         }
+        up.bring_up(done).await?;
+        for image in &options.images {
+            images::load(&up.cluster, &up.settings, image, &mut |name| done(&format!("Loaded {name}"))).await?;
+        }
+        if !options.manifests.is_empty() {
+            refuse_if_joined(&up.settings)?;
+            furnish(&kubeconfig::admin_api(&up.cluster, &up.settings).await?).await?;
+        }
+        if up.settings.has_control_plane() {
+            kubeconfig::hand_over(&up.cluster, &up.settings, up.kubeconfig.as_deref())?;
+        }
+        up.kubeconfig
+            .iter()
+            .for_each(|file| done(&format!("Switched to the context {} in {}", name.context(), file.display())));
+        Ok(())
     })
+}
+
+/// Gives a cluster on another machine one node on this.
+pub fn join(name: &Name, options: &JoinOptions, done: Progress) -> Result<()> {
+    checks::root()?;
+    let home = Home::open()?;
+    let cluster = claim(&home, name, User::current())?;
+    let mut up = Up::new(home, cluster)?;
+    if up.before.is_some() {
+        let help = format!(
+            "resume it with `{}`, remove it with `{}`, or use another --name",
+            name.command("up"),
+            name.command("destroy")
+        );
+        return Err(problem(format!("this machine has a cluster named {name} already"), help));
+    }
+    up.carry_out(async |up| {
+        up.settings = options.settings()?;
+        up.check_machine().await?;
+        up.cluster.save(&up.settings)?;
+        options.enrol(&up.cluster, &mut up.settings, done).await?;
+        up.bring_up(done).await?;
+        up.cluster.write(KUBECONFIG, b"# The control plane is on another machine.\n", PRIVATE)
+    })
+}
+
+/// Starts what `edit` adds to the settings of a cluster that is locked.
+pub fn extend(
+    cluster: Cluster,
+    done: Progress,
+    edit: impl FnOnce(&Cluster, &mut Settings) -> Result<()>,
+) -> Result<()> {
+    let mut up = Up::new(Home::open()?, cluster)?;
+    up.is_whole = false;
+    edit(&up.cluster, &mut up.settings)?;
+    up.carry_out(async |up| up.bring_up(done).await)
 }
 
 struct Up {
@@ -46,54 +103,115 @@ struct Up {
     /// `None` for a new cluster.
     before: Option<Settings>,
     settings: Settings,
-    kubeconfig: PathBuf,
-    /// Whether we started a cluster of which nothing ran.
-    started_from_rest: bool,
+    /// The user's file that is to get a context.
+    kubeconfig: Option<PathBuf>,
+    /// Whether we answer for all of the cluster, or only for what we add.
+    is_whole: bool,
+    change: Change,
+}
+
+/// What has been done to the processes so far.
+#[derive(PartialEq)]
+enum Change {
+    None,
+    /// The supervisor was told of other nodes.
+    Reloaded,
+    /// A new supervisor has adopted the nodes.
+    Replaced,
+    /// Nothing ran before.
+    Started,
 }
 
 impl Up {
-    async fn steps(&mut self, done: &mut dyn FnMut(&str)) -> Result<()> {
-        let note = self.check_machine().await?;
-        done(&format!("Checked the machine{note}"));
+    fn new(home: Home, cluster: Cluster) -> Result<Self> {
+        let before = cluster.is_complete().then(|| cluster.settings()).transpose()?;
+        let settings = before.clone().unwrap_or_default();
+        Ok(Self { home, cluster, before, settings, kubeconfig: None, is_whole: true, change: Change::None })
+    }
 
-        let mut supervisor = self.start_supervisor().await?;
-        done(if supervisor.is_new() { "Issued certificates and started the processes" } else { "Found it running" });
+    /// Takes the steps, and takes them back if one fails or the user interrupts.
+    fn carry_out(&mut self, steps: impl AsyncFnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        block_on(async {
+            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let outcome = tokio::select! {
+                outcome = steps(self) => outcome,
+                _ = interrupt.recv() => Err(anyhow!("interrupted")),
+                _ = terminate.recv() => Err(anyhow!("terminated")),
+            };
+            let Err(error) = outcome else { return Ok(()) };
+            Err(match self.undo().await {
+                Ok(()) => error,
+                Err(also) => anyhow!("{error:#}\n  and while cleaning up: {also:#}"),
+            })
+        })
+    }
 
-        let client = wait::client(&self.cluster, &self.settings).await?;
-        supervisor.oversee("the API server", wait::for_api(&client)).await?;
-        done(&format!("The API server answers at https://{}", self.settings.server()));
-
-        if self.settings.nodes > 0 {
-            supervisor.oversee("the nodes", wait::for_nodes(&client, &self.settings, supervisor.started())).await?;
-            let kind = if self.settings.runtime == Runtime::Sim { "simulated " } else { "" };
-            let nodes = if self.settings.nodes == 1 { "node is" } else { "nodes are" };
-            done(&format!("{} {kind}{nodes} Ready", self.settings.nodes));
+    async fn bring_up(&mut self, done: Progress<'_>) -> Result<()> {
+        let notes = self.check_machine().await?;
+        if let Some(snapshot) = self.settings.restoring.clone() {
+            snapshots::put_back(&self.cluster, &mut self.settings, &snapshot).await?;
+            self.before = Some(self.settings.clone());
+            done(&format!("Put back the objects and volumes of {snapshot}"));
+        }
+        if self.is_whole {
+            done(&format!("Checked the machine{notes}"));
         }
 
-        self.settings.kubeconfigs.insert(self.kubeconfig.clone());
-        self.cluster.save(&self.settings)?;
-        kubeconfig::hand_over(&self.cluster, &self.settings, &self.kubeconfig)?;
-        done(&format!("Switched to the context {} in {}", self.cluster.name.context(), self.kubeconfig.display()));
+        let since = jiff::Timestamp::now();
+        let mut supervisor = self.start_supervisor().await?;
+        if self.is_whole {
+            done(if self.change == Change::Reloaded { "Found it running" } else { "Started the processes" });
+        }
+        let (fresh, old) = self.awaited_nodes();
+        if self.settings.has_control_plane() {
+            let api = kubeconfig::admin_api(&self.cluster, &self.settings).await?;
+            supervisor.oversee("the API server", wait::for_control_plane(&api, &self.settings)).await?;
+            if self.is_whole {
+                done(&format!("The API server answers at https://{}", self.settings.server()));
+            }
+            supervisor.oversee("the nodes", wait::for_nodes(&api, &fresh, &old, since)).await?;
+            wait::label(&api, &fresh).await?;
+        } else {
+            wait::through_tunnel(&self.cluster, &mut supervisor, &fresh, since).await?;
+        }
+        let ready = [fresh, old].concat();
+        let simulated = ready.iter().filter(|node| !node.is_real()).count();
+        match (&*ready, simulated) {
+            ([], _) => {}
+            ([node], 0) => done(&format!("{} is Ready", node.name)),
+            ([node], _) => done(&format!("{} is Ready, and simulated", node.name)),
+            (_, 0) => done(&format!("{} nodes are Ready", ready.len())),
+            _ => done(&format!("{} nodes are Ready, {simulated} of them simulated", ready.len())),
+        }
         Ok(())
     }
 
+    /// Those whose agent has just been started, and those that need only be Ready.
+    fn awaited_nodes(&self) -> (Vec<&Node>, Vec<&Node>) {
+        let ran = self.before.iter().flat_map(|before| &before.nodes).filter(|node| node.state != State::Off);
+        let ran: std::collections::BTreeSet<_> = ran.map(|node| &node.name).collect();
+        let on = self.settings.nodes.iter().filter(|node| node.state == State::On);
+        let (fresh, old) = on.partition(|node| self.change != Change::Reloaded || !ran.contains(&node.name));
+        (fresh, if self.is_whole { old } else { Vec::new() })
+    }
+
     /// Removes a new cluster and stops a resumed one. One that was running is left running.
-    async fn undo(&self, error: anyhow::Error) -> anyhow::Error {
-        let undone = match &self.before {
-            None => stop::erase(&self.cluster).await,
-            Some(before) if self.started_from_rest => stop::stop(&self.cluster).await.and(self.cluster.save(before)),
-            Some(_) => Ok(()),
-        };
-        match undone {
-            Ok(()) => error,
-            Err(also) => anyhow!("{error:#}\n  and while cleaning up: {also:#}"),
+    async fn undo(&self) -> Result<()> {
+        match (&self.before, &self.change) {
+            (None, _) => stop::erase(&self.cluster).await,
+            (Some(before), Change::Started) => stop::stop(&self.cluster).await.and(self.cluster.save(before)),
+            (Some(before), Change::Reloaded) => {
+                self.cluster.save(before)?;
+                Line::order(&self.cluster, Order::Reload).await.map(drop)
+            }
+            (Some(before), Change::Replaced) => self.replace_supervisor(before, None).await.map(drop),
+            (Some(_), Change::None) => Ok(()),
         }
     }
 }
 
-/// Locks the cluster, or an empty folder for it, and becomes its owner.
-fn claim(home: &Home, name: &Name, options: &UpOptions) -> Result<Cluster> {
-    let owner = if Settings::new(options).has_real_nodes() { User::current() } else { home.user };
+/// Locks the cluster, or an empty folder for it that belongs to `owner`, and becomes its owner.
+fn claim(home: &Home, name: &Name, owner: User) -> Result<Cluster> {
     loop {
         let cluster = home.claim(name, owner)?;
         let is_fresh = cluster.owner.uid == owner.uid && fs::read_dir(cluster.at("."))?.next().is_none();

@@ -2,6 +2,8 @@
 
 use std::ffi::CString;
 use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use nix::unistd;
@@ -17,6 +19,13 @@ pub struct User {
     pub gid: u32,
 }
 
+/// Settled at the first look, before any thread has given up root.
+static SUDO_USER: LazyLock<Option<User>> = LazyLock::new(|| {
+    let id = |variable| std::env::var(variable).ok()?.parse().ok().filter(|&id| id != u32::MAX);
+    Some(User { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? })
+        .filter(|user| User::current().is_root() && !user.is_root())
+});
+
 impl User {
     pub fn current() -> Self {
         Self { uid: geteuid().as_raw(), gid: getegid().as_raw() }
@@ -24,11 +33,7 @@ impl User {
 
     /// Who typed the command, with or without `sudo`.
     pub fn invoking() -> Self {
-        let id = |variable| std::env::var(variable).ok()?.parse().ok().filter(|&id| id != u32::MAX);
-        match (id("SUDO_UID"), id("SUDO_GID")) {
-            (Some(uid), Some(gid)) if Self::current().is_root() => Self { uid, gid },
-            _ => Self::current(),
-        }
+        SUDO_USER.unwrap_or_else(Self::current)
     }
 
     pub fn is_root(self) -> bool {
@@ -37,9 +42,21 @@ impl User {
 
     /// The invoking user's home folder. `sudo` points `HOME` at root's.
     pub fn home() -> Result<PathBuf> {
-        let user = Self::invoking();
-        let home = if user.uid == Self::current().uid { std::env::home_dir() } else { user.account().map(|it| it.dir) };
+        let home = SUDO_USER.map_or_else(std::env::home_dir, |user| user.account().map(|it| it.dir));
         home.ok_or_else(|| problem("you have no home folder", "set SKIFF_HOME, and pass --kubeconfig to `skiff up`"))
+    }
+
+    /// Starts a program as the invoking user would have, without `sudo`.
+    pub fn spawn_for_invoker(command: &mut Command) -> Result<Child> {
+        if let Some(user) = *SUDO_USER {
+            command.env_remove("SUDO_UID").env_remove("SUDO_GID");
+            if let Some(account) = user.account() {
+                command.env("HOME", account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+            }
+            let runtime_folder = PathBuf::from(format!("/run/user/{}", user.uid));
+            command.envs(runtime_folder.exists().then_some(("XDG_RUNTIME_DIR", runtime_folder)));
+        }
+        Self::invoking().act(|| Ok(command.spawn()?))
     }
 
     /// Does some work with no more than this user's rights.

@@ -39,6 +39,8 @@ impl Kind {
     pub const SECRET: Self = Self::namespaced("v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::namespaced("v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "ServiceAccount", "serviceaccounts");
+    pub const SIGNING_REQUEST: Self =
+        Self::cluster_wide("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests");
     pub const STATEFUL_SET: Self = Self::namespaced("apps/v1", "StatefulSet", "statefulsets");
     pub const STORAGE_CLASS: Self = Self::cluster_wide("storage.k8s.io/v1", "StorageClass", "storageclasses");
     pub const VOLUME: Self = Self::cluster_wide("v1", "PersistentVolume", "persistentvolumes");

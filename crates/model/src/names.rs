@@ -45,6 +45,12 @@ pub fn label_value(value: &str) -> Vec<String> {
     problems(value, 63, value.is_empty() || is_name_part(value), LABEL_VALUE)
 }
 
+/// The first complaint about either half of a label.
+pub fn check_label(key: &str, value: &str) -> Result<(), String> {
+    let about = |text: &str, complaints: Vec<String>| complaints.first().map(|why| format!("{text:?}: {why}"));
+    about(key, qualified_name(key)).or_else(|| about(value, label_value(value))).map_or(Ok(()), Err)
+}
+
 fn problems(text: &str, longest: usize, follows_rule: bool, rule: &str) -> Vec<String> {
     let too_long = (text.len() > longest).then(|| format!("must be no more than {longest} characters"));
     too_long.into_iter().chain((!follows_rule).then(|| rule.to_owned())).collect()

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{Labels, Meta, Requirement};
 
@@ -113,6 +114,27 @@ impl Taint {
 
     pub fn new(key: &str, effect: Effect) -> Self {
         Self { key: key.to_owned(), value: String::new(), effect, time_added: None }
+    }
+}
+
+/// As kubectl takes it: `KEY=VALUE:EFFECT` or `KEY:EFFECT`.
+impl std::str::FromStr for Taint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts =
+            text.split_once(':').and_then(|(pair, effect)| Some((pair, Effect::deserialize(json!(effect)).ok()?)));
+        let (pair, effect) =
+            parts.ok_or("write a taint as KEY=VALUE:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute")?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        crate::names::check_label(key, value)?;
+        Ok(Self { value: value.into(), ..Self::new(key, effect) })
+    }
+}
+
+impl std::fmt::Display for Taint {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}={}:{:?}", self.key, self.value, self.effect)
     }
 }
 

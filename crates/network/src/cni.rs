@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 pub const PLUGINS: [&str; 3] = ["ptp", "host-local", "loopback"];
 
 /// Each pod gets a veth and a route of its own, so the node routes, and can filter, all that its pods send.
-pub fn configuration(pods: Ipv4Net) -> Value {
+pub fn configuration(pods: Ipv4Net, mtu: u32) -> Value {
     json!({
         "cniVersion": "0.4.0",
         "name": "pods",
         "plugins": [{
             "type": "ptp",
+            "mtu": mtu,
             "ipam": {
                 "type": "host-local",
                 "subnet": pods,

@@ -9,7 +9,7 @@ mod programs;
 pub mod services;
 mod subnets;
 
-pub use netlink::{Error, Netlink};
+pub use netlink::{Error, Netlink, VXLAN_PORT};
 pub use programs::search_path;
 pub use subnets::Subnets;
 

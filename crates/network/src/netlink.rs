@@ -8,9 +8,10 @@ use futures::{StreamExt, TryStreamExt};
 use ipnet::Ipv4Net;
 use rtnetlink::packet_route::link::{InfoData, InfoVeth};
 use rtnetlink::packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType};
-use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder};
+use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth, LinkVxlan, RouteMessageBuilder};
 
 const NO_SUCH_DEVICE: i32 = 19;
+pub const VXLAN_PORT: u16 = 4789;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}")]
@@ -47,6 +48,21 @@ impl Netlink {
         self.0.link().add(pair).execute().await.map_err(failed(format!("make the link {name}")))
     }
 
+    /// Makes a link in another namespace, whose frames travel to `remote` as UDP packets of this one.
+    pub async fn add_vxlan(
+        &self,
+        name: &str,
+        namespace: BorrowedFd<'_>,
+        id: u32,
+        remote: Ipv4Addr,
+        mtu: u32,
+    ) -> Result<()> {
+        // With learning, whoever sent us a frame would get the answers.
+        let link = LinkVxlan::new(name, id).remote(remote).port(VXLAN_PORT).learning(false);
+        let request = self.0.link().add(link.mtu(mtu).setns_by_fd(namespace.as_raw_fd()).build());
+        request.execute().await.map_err(failed(format!("make a VXLAN link to {remote}")))
+    }
+
     pub async fn join_bridge(&self, name: &str, bridge: &str) -> Result<()> {
         let change = LinkUnspec::new_with_name(name).controller(self.index(bridge).await?).up().build();
         self.0.link().set(change).execute().await.map_err(failed(format!("join {name} to {bridge}")))
@@ -64,15 +80,19 @@ impl Netlink {
         self.0.link().set(change).execute().await.map_err(failed(format!("bring up {name}")))
     }
 
+    /// Pulls a link's plug or puts it back, if there is such a link.
+    pub async fn set_connected(&self, name: &str, is_connected: bool) -> Result<()> {
+        let link = LinkUnspec::new_with_name(name);
+        let request = self.0.link().set(if is_connected { link.up() } else { link.down() }.build());
+        unless_missing(request.execute().await.map_err(failed(format!("change {name}"))))
+    }
+
     /// Removes a link, if it exists, with its peer, addresses and routes.
     pub async fn remove(&self, name: &str) -> Result<()> {
         let removal = async {
             self.0.link().del(self.index(name).await?).execute().await.map_err(failed(format!("remove {name}")))
         };
-        match removal.await {
-            Err(error) if error.source.raw_os_error() == Some(NO_SUCH_DEVICE) => Ok(()),
-            outcome => outcome,
-        }
+        unless_missing(removal.await)
     }
 
     /// Adds a route, or replaces the one to the same destination.
@@ -88,7 +108,7 @@ impl Netlink {
     pub async fn refuse(&self, destination: Ipv4Net) -> Result<()> {
         let route =
             RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(destination.network(), destination.prefix_len());
-        let request = self.0.route().add(route.kind(rtnetlink::packet_route::route::RouteType::Unreachable).build());
+        let request = self.0.route().add(route.kind(RouteType::Unreachable).build()).replace();
         request.execute().await.map_err(failed(format!("refuse {destination}")))
     }
 
@@ -105,6 +125,10 @@ impl Netlink {
         let link = link.unwrap_or(Err(rtnetlink::Error::RequestFailed));
         Ok(link.map_err(failed(format!("find the link {name}")))?.header.index)
     }
+}
+
+fn unless_missing(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| if error.source.raw_os_error() == Some(NO_SUCH_DEVICE) { Ok(()) } else { Err(error) })
 }
 
 fn destination(route: &RouteMessage) -> Option<Ipv4Net> {

@@ -1,6 +1,7 @@
 //! How a cluster divides its block of addresses, and how it finds a free block.
 
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -20,9 +21,21 @@ use serde::{Deserialize, Serialize};
 pub struct Subnets(Ipv4Net);
 
 impl Subnets {
-    pub const MAX_NODES: u16 = 200;
-    /// For clusters whose addresses lead nowhere, and so cannot clash.
-    pub const SIMULATED: Self = Self::starting(10, 244);
+    pub const MAX_NODES: u16 = 150;
+    /// The numbers of nodes on other machines.
+    pub const JOINED: RangeInclusive<u16> = Self::MAX_NODES + 1..=200;
+    /// Has a /24 for the pods of each simulated node. These addresses lead nowhere, so they clash with nothing.
+    pub const SIMULATED_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
+
+    pub fn simulated_pods(node: u16) -> Ipv4Net {
+        Self(Self::SIMULATED_PODS).pods(node)
+    }
+
+    /// The cluster's block and the node's number, from a node's addresses for pods.
+    pub fn around(pods: Ipv4Net) -> (Self, u16) {
+        let [first, second, number, _] = pods.addr().octets();
+        (Self::starting(first, second), number.into())
+    }
 
     const fn starting(first: u8, second: u8) -> Self {
         Self(Ipv4Net::new_assert(Ipv4Addr::new(first, second, 0, 0), 16))
@@ -57,6 +70,11 @@ impl Subnets {
 
     pub fn pods(self, node: u16) -> Ipv4Net {
         self.address(node, 0)
+    }
+
+    /// The VXLAN identifier of a joined node's link, which no other cluster on the hub's machine has.
+    pub fn tunnel_id(self, node: u16) -> u32 {
+        self.pods(node).addr().to_bits() >> 8
     }
 
     pub fn services(self) -> Ipv4Net {
@@ -99,7 +117,10 @@ impl Subnets {
     }
 
     fn address(self, third: u16, fourth: u16) -> Ipv4Net {
-        Ipv4Net::new_assert(Ipv4Addr::from_bits(self.0.addr().to_bits() + u32::from((third << 8) + fourth)), 24)
+        Ipv4Net::new_assert(
+            Ipv4Addr::from_bits(self.0.addr().to_bits() + (u32::from(third) << 8) + u32::from(fourth)),
+            24,
+        )
     }
 }
 

@@ -46,13 +46,7 @@ impl Authority {
 
     /// Credentials with which a client proves to be `identity`. The subject has room for one group.
     pub fn issue_client(&self, identity: &Identity) -> Result<Credentials, Error> {
-        let mut params = parameters(&identity.name, vec![])?;
-        match identity.groups.as_slice() {
-            [] => {}
-            [group] => params.distinguished_name.push(DnType::OrganizationName, group.as_str()),
-            _ => return Err(rcgen::Error::InvalidNameType.into()),
-        }
-        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue(naming(identity, vec![])?, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     /// Credentials for a server that is reached at these DNS names and IP addresses.
@@ -84,6 +78,16 @@ pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
+pub(crate) fn naming(identity: &Identity, hosts: Vec<String>) -> Result<CertificateParams, Error> {
+    let mut params = parameters(&identity.name, hosts)?;
+    match identity.groups.as_slice() {
+        [] => {}
+        [group] => params.distinguished_name.push(DnType::OrganizationName, group.as_str()),
+        _ => return Err(rcgen::Error::InvalidNameType.into()),
+    }
+    Ok(params)
+}
+
 fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {
     let now = SystemTime::now();
     let mut params = CertificateParams::new(hosts)?;
@@ -112,20 +116,17 @@ impl Credentials {
         Ok(Self { certificate: read("crt")?, key: read("key")? })
     }
 
-    /// A kubeconfig whose one cluster, user and context are all called `name`.
+    /// When two thirds of the certificate's life have passed. `None` if it cannot be read.
+    pub fn renewal_time(&self) -> Option<SystemTime> {
+        let (_, pem) = x509_parser::pem::parse_x509_pem(self.certificate.as_bytes()).ok()?;
+        let validity = pem.parse_x509().ok()?.validity().clone();
+        let (from, until) = (validity.not_before.to_datetime(), validity.not_after.to_datetime());
+        Some((until - (until - from) / 3_i32).into())
+    }
+
     pub fn kubeconfig(&self, name: &str, server: SocketAddr, authority: &str) -> Value {
-        let encode = |pem| BASE64_STANDARD.encode(pem);
-        let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": encode(authority) });
-        let user =
-            json!({ "client-certificate-data": encode(&self.certificate), "client-key-data": encode(&self.key) });
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "clusters": [{ "name": name, "cluster": cluster }],
-            "users": [{ "name": name, "user": user }],
-            "contexts": [{ "name": name, "context": { "cluster": name, "user": name } }],
-        })
+        let [certificate, key] = [&self.certificate, &self.key].map(|pem| BASE64_STANDARD.encode(pem));
+        kubeconfig(name, server, authority, json!({ "client-certificate-data": certificate, "client-key-data": key }))
     }
 
     /// Writes `NAME.key` and then `NAME.crt`, each whole or not at all, and for their owner alone to read.
@@ -135,7 +136,22 @@ impl Credentials {
     }
 }
 
-pub(crate) fn write_private(path: &Path, text: &str) -> Result<(), Error> {
+/// A kubeconfig whose one cluster, user and context are all called `name`.
+pub fn kubeconfig(name: &str, server: SocketAddr, authority: &str, user: Value) -> Value {
+    let authority = BASE64_STANDARD.encode(authority);
+    let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": authority });
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "clusters": [{ "name": name, "cluster": cluster }],
+        "users": [{ "name": name, "user": user }],
+        "contexts": [{ "name": name, "context": { "cluster": name, "user": name } }],
+    })
+}
+
+/// Whole or not at all, and for its owner alone to read.
+pub fn write_private(path: &Path, text: &str) -> Result<(), Error> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(text.as_bytes())?;

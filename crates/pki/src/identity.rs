@@ -42,6 +42,10 @@ impl Identity {
         Self { name: "system:gateway".into(), groups: vec![] }
     }
 
+    pub fn joins() -> Self {
+        Self { name: "system:joins".into(), groups: vec![] }
+    }
+
     pub fn node(name: &str) -> Self {
         Self { name: format!("system:node:{name}"), groups: vec!["system:nodes".into()] }
     }

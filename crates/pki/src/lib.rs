@@ -3,6 +3,7 @@
 mod authority;
 mod gather;
 mod identity;
+pub mod pinning;
 mod request;
 mod serve;
 mod tls;
@@ -11,7 +12,7 @@ mod trust;
 
 use std::path::PathBuf;
 
-pub use authority::{Authority, Credentials};
+pub use authority::{Authority, Credentials, kubeconfig, write_private};
 pub use identity::Identity;
 pub use request::{SigningRequest, Terms, is_certificate_chain};
 pub use serve::serve;

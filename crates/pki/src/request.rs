@@ -1,8 +1,9 @@
 //! Certificate signing requests. rcgen cannot sign these, as it keeps only one of a subject's organizations.
 
+use std::net::IpAddr;
 use std::time::SystemTime;
 
-use rcgen::SigningKey;
+use rcgen::{KeyPair, SigningKey};
 use x509_cert::der::asn1::{BitString, OctetString};
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::oid::db::rfc5280::{ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH};
@@ -23,6 +24,7 @@ use x509_cert::{Certificate, TbsCertificate, Version};
 use x509_parser::pem::Pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
+use crate::authority::{naming, new_key};
 use crate::{Authority, Error, Identity};
 
 /// A request whose sender has shown that they hold its key.
@@ -44,6 +46,13 @@ pub struct Terms {
 }
 
 impl SigningRequest {
+    /// A request and its key, both as PEM. The key is new unless one is given.
+    pub fn make(identity: &Identity, address: Option<IpAddr>, key: Option<&str>) -> Result<(String, String), Error> {
+        let key = key.map_or_else(new_key, KeyPair::from_pem)?;
+        let params = naming(identity, address.iter().map(IpAddr::to_string).collect())?;
+        Ok((params.serialize_request(&key)?.pem()?, key.serialize_pem()))
+    }
+
     /// The error says what is wrong with it.
     pub fn parse(pem: &[u8]) -> Result<Self, String> {
         let block = Pem::iter_from_buffer(pem).next().and_then(Result::ok);
@@ -63,6 +72,11 @@ impl SigningRequest {
             other_names: other_names.transpose().map_err(|error| error.to_string())?,
             request,
         })
+    }
+
+    /// Whether this is its one alternative name.
+    pub fn is_only_for(&self, address: IpAddr) -> bool {
+        self.other_names.as_ref().is_some_and(|names| names.0 == [GeneralName::from(address)])
     }
 
     /// For each of its alternative names, whether that is a DNS name or an IP address.

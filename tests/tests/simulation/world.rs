@@ -10,6 +10,7 @@ use skiff_agent::Machine;
 use skiff_apiserver::{ApiServer, Store};
 use skiff_control::api::JSON;
 use skiff_control::{Cache, Client, Runtime};
+use skiff_controller_manager::USUAL_GRACE_SECONDS;
 use skiff_cri::Simulated;
 use skiff_model::{Clock, Key, Kind, Pod, Random, Timestamp};
 use skiff_pki::Identity;
@@ -53,6 +54,7 @@ impl World {
             clock,
             random.clone(),
             ROOT_CA,
+            USUAL_GRACE_SECONDS,
         );
         run(&user);
         run(&skiff_scheduler::assemble(client(&server, Identity::scheduler()), clock, random.clone()));
@@ -120,7 +122,8 @@ impl World {
 
     fn restart_controllers(&mut self, client: Client) {
         self.controllers_task.abort();
-        self.controllers = skiff_controller_manager::assemble(client, self.clock, self.random.clone(), ROOT_CA);
+        self.controllers =
+            skiff_controller_manager::assemble(client, self.clock, self.random.clone(), ROOT_CA, USUAL_GRACE_SECONDS);
         self.controllers_task = run(&self.controllers);
     }
 

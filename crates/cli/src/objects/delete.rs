@@ -11,7 +11,7 @@ use skiff_model::{Key, Kind, Meta, Metadata};
 
 use super::kinds::{Kinds, Target, label};
 use super::{Failures, Namespace, manifests, report};
-use crate::tell;
+use crate::terminal::tell;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,7 +50,7 @@ async fn chosen(api: &Api, options: &Options) -> Result<Vec<(Kind, Key)>> {
     let kinds = Kinds::discover(api).await?;
     if !options.files.is_empty() {
         // Last first, or a namespace would take its objects along before their turn.
-        let manifests = manifests::read(&options.files, &kinds, &options.namespace)?.into_iter().rev();
+        let manifests = manifests::read(&options.files, kinds, &options.namespace)?.into_iter().rev();
         return Ok(manifests.map(|manifest| (manifest.kind, manifest.key)).collect());
     }
     let (namespace, selector) =

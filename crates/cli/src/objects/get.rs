@@ -10,7 +10,7 @@ use skiff_model::Key;
 use super::kinds::{Kinds, Target, label};
 use super::table::{Style, TABLE, Table};
 use super::{Failures, Namespace};
-use crate::tell;
+use crate::terminal::tell;
 
 #[derive(clap::Args)]
 pub struct Options {

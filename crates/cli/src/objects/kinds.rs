@@ -1,9 +1,12 @@
 //! Finds the kinds and objects that the user means by `pods`, `deploy/web` or `rs,pods`.
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use skiff_control::api::Api;
 use skiff_control::discovery::{Served, discover};
 use skiff_model::Kind;
+
+pub const DEFINITION: &str = "CustomResourceDefinition";
 
 pub struct Kinds(Vec<Served>);
 
@@ -63,6 +66,20 @@ impl Kinds {
             bail!("the server has no kind called {word:?}\n  help: it has {}", Vec::from_iter(known).join(", "));
         }
         Ok(found.into_iter().map(|served| served.kind.clone()).collect())
+    }
+
+    /// Adds the kind that an object defines, if it is a definition.
+    pub fn learn(&mut self, object: &Value) {
+        let (spec, text) = (&object["spec"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        for version in spec["versions"].as_array().filter(|_| object["kind"] == DEFINITION).into_iter().flatten() {
+            let kind = Kind {
+                api_version: format!("{}/{}", text(&spec["group"]), text(&version["name"])).into(),
+                name: text(&spec["names"]["kind"]).into(),
+                plural: text(&spec["names"]["plural"]).into(),
+                namespaced: spec["scope"] == "Namespaced",
+            };
+            self.0.push(Served { kind, short_names: vec![], categories: vec![], verbs: vec![], subresources: vec![] });
+        }
     }
 
     /// The kind that a manifest declares.

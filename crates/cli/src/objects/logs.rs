@@ -14,14 +14,20 @@ use super::kinds::{Kinds, Target};
 #[derive(clap::Args)]
 pub struct Options {
     /// A pod's name, or a workload such as deployment/web for one of its pods
-    #[arg(value_name = "POD")]
-    pod: String,
+    #[arg(value_name = "POD", required_unless_present = "component")]
+    pod: Option<String>,
+    /// A component as `skiff status` names it, such as scheduler or agent, in place of a pod
+    #[arg(long, conflicts_with_all = ["pod", "container", "previous", "namespace"])]
+    pub component: Option<String>,
+    /// The component's node
+    #[arg(long, requires = "component", conflicts_with = "pod")]
+    pub node: Option<String>,
     /// The container, if the pod has several
     #[arg(short, long)]
     container: Option<String>,
     /// Keep printing until the container ends
     #[arg(short, long)]
-    follow: bool,
+    pub follow: bool,
     /// Print the output of the run before the last restart
     #[arg(short, long)]
     previous: bool,
@@ -31,7 +37,7 @@ pub struct Options {
 
 pub async fn run(api: &Api, options: Options) -> Result<()> {
     let namespace = options.namespace.or_default();
-    let word = if options.pod.contains('/') { options.pod } else { format!("pod/{}", options.pod) };
+    let word = options.pod.map(|it| if it.contains('/') { it } else { format!("pod/{it}") }).unwrap_or_default();
     let pod = match Kinds::discover(api).await?.targets(std::slice::from_ref(&word))?.as_slice() {
         [Target { kind, name: Some(name) }] if *kind == Kind::POD => Key::new(namespace, name),
         [Target { kind, name: Some(name) }] => {

@@ -17,20 +17,31 @@ pub struct Manifest {
 }
 
 /// Reads everything before anything is sent, so that a mistake in the last document changes nothing.
-pub fn read(files: &[PathBuf], kinds: &Kinds, namespace: &Namespace) -> Result<Vec<Manifest>> {
+pub fn read(paths: &[PathBuf], mut kinds: Kinds, namespace: &Namespace) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
-    for file in files {
-        let objects = contents(file)
-            .and_then(|bytes| objects(&bytes))
-            .with_context(|| format!("cannot read {}", file.display()))?;
-        for (number, object) in (1..).zip(objects) {
-            manifests.push(
-                identify(object, kinds, namespace).with_context(|| format!("object {number} of {}", file.display()))?,
-            );
+    for path in paths {
+        for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let objects = contents(&file).and_then(|bytes| objects(&bytes));
+            for (number, object) in (1..).zip(objects.with_context(|| format!("cannot read {}", file.display()))?) {
+                kinds.learn(&object);
+                let manifest = identify(object, &kinds, namespace);
+                manifests.push(manifest.with_context(|| format!("object {number} of {}", file.display()))?);
+            }
         }
     }
     ensure!(!manifests.is_empty(), "there are no objects in the input");
     Ok(manifests)
+}
+
+/// A folder stands for the manifests in it, by name.
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json"));
+    files.sort();
+    Ok(files)
 }
 
 fn contents(file: &Path) -> Result<Vec<u8>> {

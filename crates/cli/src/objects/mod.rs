@@ -15,7 +15,8 @@ use kube::config::Kubeconfig;
 use skiff_control::api::{Api, ApiError};
 use skiff_lab::Name;
 
-use crate::tell;
+pub use self::apply::apply_files;
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,7 +24,7 @@ pub enum Command {
     Apply(apply::Options),
     /// List objects, or show some
     Get(get::Options),
-    /// Print what a container has written
+    /// Print what a container has written, or one of the cluster's own components
     Logs(logs::Options),
     /// Delete objects, and wait until they are gone
     Delete(delete::Options),
@@ -31,6 +32,9 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, cluster: &Name) -> Result<()> {
+        if let Self::Logs(logs::Options { component: Some(component), node, follow, .. }) = &self {
+            return skiff_lab::components::logs(cluster, component, node.as_deref(), *follow, &mut std::io::stdout());
+        }
         let kubeconfig = Kubeconfig::from_yaml(&skiff_lab::admin_kubeconfig(cluster)?)?;
         let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let api = Api::new(skiff_control::connect_with(kubeconfig).await?, "skiff");
@@ -55,7 +59,7 @@ fn report(line: std::fmt::Arguments) {
     drop(writeln!(std::io::stdout(), "{line}"));
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 struct Namespace {
     /// The namespace [default: default]
     #[arg(short, long)]
@@ -80,7 +84,7 @@ impl Failures {
             Err(error) => self.0.replace(error),
         };
         if let Some(error) = earlier {
-            tell(format_args!("error: {error:#}"));
+            terminal::error(&error);
         }
         None
     }

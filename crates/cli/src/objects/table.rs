@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::terminal::lay_out;
+
 pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 
 #[derive(Default, Deserialize)]
@@ -46,29 +48,18 @@ impl Table {
     /// None if there are no rows.
     pub fn render(&self, style: &Style) -> Option<String> {
         self.rows.first()?;
-        let mut columns = Vec::new();
-        if style.with_namespace {
-            columns.push(self.column("Namespace", |row| text(&row.object["metadata"]["namespace"])));
-        }
-        for (index, column) in
-            self.column_definitions.iter().enumerate().filter(|(_, it)| style.wide || it.priority == 0)
-        {
-            let prefix = if column.format == "name" { &style.name_prefix } else { "" };
-            columns.push(
-                self.column(&column.name, |row| format!("{prefix}{}", text(row.cells.get(index).unwrap_or_default()))),
-            );
-        }
-        let line = |index: usize| {
-            columns.iter().map(|cells| cells[index].as_str()).collect::<String>().trim_end().to_owned() + "\n"
+        let shown = || self.column_definitions.iter().enumerate().filter(|(_, it)| style.wide || it.priority == 0);
+        let headings = style.with_namespace.then_some("Namespace").into_iter().chain(shown().map(|(_, it)| &*it.name));
+        let cells = |row: &Row| {
+            let namespace = style.with_namespace.then(|| text(&row.object["metadata"]["namespace"]));
+            let cell = |(index, column): (usize, &Column)| {
+                let prefix = if column.format == "name" { &style.name_prefix } else { "" };
+                format!("{prefix}{}", text(row.cells.get(index).unwrap_or_default()))
+            };
+            namespace.into_iter().chain(shown().map(cell)).collect()
         };
-        Some((0..=self.rows.len()).map(line).collect())
-    }
-
-    /// The heading and each row's cell, padded to one width.
-    fn column(&self, heading: &str, cell: impl Fn(&Row) -> String) -> Vec<String> {
-        let cells: Vec<_> = [heading.to_uppercase()].into_iter().chain(self.rows.iter().map(cell)).collect();
-        let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0) + 3;
-        cells.into_iter().map(|cell| format!("{cell}{}", " ".repeat(width - cell.chars().count()))).collect()
+        let headings = headings.map(str::to_uppercase).collect();
+        Some(lay_out(&Vec::from_iter([headings].into_iter().chain(self.rows.iter().map(cells)))))
     }
 }
 

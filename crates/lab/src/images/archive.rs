@@ -109,7 +109,7 @@ fn name_images(index: &mut Value, stem: &str) -> Result<Vec<String>> {
 }
 
 /// A name with the registry and tag that it implies: `web` is `docker.io/library/web:latest`.
-fn in_full(name: &str) -> Result<String> {
+pub fn in_full(name: &str) -> Result<String> {
     let allowed = |character: char| character.is_ascii_alphanumeric() || "._-/:@".contains(character);
     ensure!(name.starts_with(char::is_alphanumeric) && name.chars().all(allowed), "{name:?} is not an image's name");
     let is_registry = |part: &str| part.contains(['.', ':']) || part == "localhost";

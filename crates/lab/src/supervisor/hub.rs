@@ -1,34 +1,34 @@
 //! The network namespace that joins the nodes to one another, to the host and to the uplink.
 
-use std::convert::Infallible;
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use ipnet::Ipv4Net;
 use rustix::thread::UnshareFlags;
 use skiff_network::{HOST_LINK, Netlink, Subnets, nft};
 
-use super::{Supervisor, keep_running, relay};
-use crate::machine;
+use super::{Supervisor, relay};
 use crate::namespaces::{in_network_of, in_new};
-use crate::processes::{Process, Role};
-use crate::settings::Node;
+use crate::node::{Cut, Node, State};
+use crate::settings::HUB_PORT;
 
-const BRIDGE: &str = "nodes";
-const UPLINK: &str = "uplink";
-const IN_NODE: &str = "eth0";
+pub const BRIDGE: &str = "nodes";
+pub const UPLINK: &str = "uplink";
+const AGENT_PORT: u16 = 10250;
 
 pub struct Hub {
-    namespace: File,
-    links: Netlink,
+    pub namespace: File,
+    pub links: Netlink,
     pub subnets: Subnets,
+    /// The numbers of the nodes that are partitioned.
+    cuts: RefCell<Vec<(u16, Cut)>>,
 }
 
 impl Hub {
-    pub(super) async fn build(Supervisor { id, settings }: &Supervisor) -> Result<Self> {
-        let subnets = settings.subnets();
+    pub(super) async fn build(Supervisor { id, settings, .. }: &Supervisor) -> Result<Self> {
+        let subnets = settings.subnets()?;
         let (namespace, links) = in_new(UnshareFlags::NEWNET, || {
             // Between two nodes the hub forwards a packet over the link that it came from, and means to.
             for setting in ["conf/all/send_redirects", "conf/default/send_redirects"] {
@@ -51,10 +51,10 @@ impl Hub {
         host.configure(id, subnets.host()).await?;
         host.route(subnets.all(), subnets.hub_toward_host().addr()).await?;
 
-        let hub = Self { namespace, links, subnets };
+        let hub = Self { namespace, links, subnets, cuts: RefCell::default() };
         if settings.uplink {
             hub.masquerade().context("cannot prepare the uplink")?;
-            relay::dns(in_network_of(&hub.namespace, || relay::DnsSockets::bind(subnets.hub().addr()))?);
+            relay::dns(in_network_of(&hub.namespace, || relay::DnsSockets::bind(subnets.hub().addr()))?)?;
         }
         Ok(hub)
     }
@@ -72,22 +72,71 @@ impl Hub {
         in_network_of(&self.namespace, || Ok(TcpListener::bind(address)?.into()))
     }
 
-    /// Gives a node its link and routes, in place of any that it had.
-    pub async fn connect(&self, node: &Node, init: &Process) -> Result<()> {
-        let (namespace, links) = in_network_of(init, become_router)?;
-        links.remove(IN_NODE).await?;
-        self.links.remove(&node.name).await?;
-        self.links.add_veth(&node.name, IN_NODE, namespace.as_fd()).await?;
-        self.links.join_bridge(&node.name, BRIDGE).await?;
-        self.links.route(self.subnets.pods(node.number), node.address).await?;
-        links.bring_up("lo").await?;
-        links.configure(IN_NODE, self.subnets.node(node.number)).await?;
-        Ok(links.route(Ipv4Net::default(), self.subnets.hub().addr()).await?)
+    /// Makes a node's link, which is called `far_end` in its namespace, and the route to its pods.
+    pub async fn plug_in(&self, node: &Node, far_end: &str, namespace: &File) -> Result<()> {
+        let link = link(node.number);
+        self.unplug(node).await?;
+        self.links.add_veth(&link, far_end, namespace.as_fd()).await?;
+        self.links.join_bridge(&link, BRIDGE).await?;
+        let is_cut = self.cuts.borrow().contains(&(node.number, Cut::Everything));
+        if is_cut {
+            self.links.set_connected(&link, false).await?;
+        }
+        Ok(self.links.route(self.subnets.pods(node.number), self.subnets.node(node.number).addr()).await?)
+    }
+
+    pub async fn unplug(&self, node: &Node) -> Result<()> {
+        Ok(self.links.remove(&link(node.number)).await?)
+    }
+
+    /// Makes the partitions that these nodes' states ask for, and ends all others.
+    pub async fn partition(&self, nodes: &[Node]) -> Result<()> {
+        let cut = |node: &Node| if let State::Partitioned(cut) = node.state { Some((node.number, cut)) } else { None };
+        let cuts: Vec<_> = nodes.iter().filter(|node| node.is_real()).filter_map(cut).collect();
+        let before = self.cuts.replace(cuts.clone());
+        if before == cuts {
+            return Ok(());
+        }
+        for &(number, _) in before.iter().chain(&cuts) {
+            self.links.set_connected(&link(number), !cuts.contains(&(number, Cut::Everything))).await?;
+        }
+        let rules = self.rules_against_control_plane(cuts.iter().map(|(number, _)| *number).collect());
+        in_network_of(&self.namespace, || Ok(nft::run_blocking(&rules)?))
+    }
+
+    /// Drops, in both directions, what passes between the API server and these nodes' agents and pods.
+    fn rules_against_control_plane(&self, numbers: Vec<u16>) -> String {
+        let (subnets, table) = (self.subnets, "ip skiff-partitions");
+        let node = |&number: &u16| ipnet::Ipv4Net::from(subnets.node(number).addr());
+        let addresses = numbers.iter().flat_map(|number| [node(number), subnets.pods(*number)]);
+        let Some(cut_off) = nft::set_of(addresses) else { return nft::without_table(table) };
+        let server = format!("{{ {} . {HUB_PORT}, {} . 443 }}", subnets.hub().addr(), subnets.api_service());
+        nft::without_table(table)
+            + &format!(
+                "table {table} {{
+                    chain in {{ type filter hook input priority 0; ip saddr {cut_off} ip daddr . tcp dport {server} drop; }}
+                    chain out {{ type filter hook output priority 0; ip daddr {cut_off} ip saddr . tcp sport {server} drop; }}
+                    chain through {{
+                        type filter hook forward priority 0
+                        ip daddr {cut_off} tcp dport {AGENT_PORT} drop
+                        ip saddr {cut_off} tcp sport {AGENT_PORT} drop
+                    }}
+                }}"
+            )
     }
 }
 
+fn link(node: u16) -> String {
+    format!("node-{node}")
+}
+
+/// The hub's end of a joined node's VXLAN link.
+pub fn tunnel_link(node: u16) -> String {
+    format!("joined-{node}")
+}
+
 /// Opens the calling thread's network namespace, and has it forward packets.
-fn become_router() -> Result<(File, Netlink)> {
+pub fn become_router() -> Result<(File, Netlink)> {
     set("ip_forward", "1")?;
     Ok((File::open("/proc/thread-self/ns/net")?, Netlink::open()?))
 }
@@ -95,38 +144,4 @@ fn become_router() -> Result<(File, Netlink)> {
 /// A setting of the calling thread's network namespace alone.
 fn set(setting: &str, value: &str) -> Result<()> {
     fs::write(format!("/proc/sys/net/ipv4/{setting}"), value).with_context(|| format!("cannot set {setting}"))
-}
-
-impl Supervisor {
-    pub(super) async fn gateway(&self, hub: &Hub) -> Infallible {
-        let (role, subnets) = (Role::new(None, "gateway"), hub.subnets);
-        keep_running(&role, || {
-            let mut gateway = self.skiff(&role)?;
-            gateway.args(["--kubeconfig", "pki/gateway.kubeconfig", "--pki-dir", "pki"]);
-            gateway
-                .args([format!("--cluster-dns={}", subnets.dns()), format!("--ingress-address={}", subnets.ingress())]);
-            gateway.args(self.settings.uplink.then(|| format!("--upstream-dns={}:53", subnets.hub().addr())));
-            in_network_of(&hub.namespace, || Ok(gateway.spawn()?))
-        })
-        .await
-    }
-
-    /// pasta turns the hub's packets into ordinary sockets of the host, so the host's firewall needs no rule.
-    pub(super) async fn uplink(&self, hub: &Hub) -> Infallible {
-        let role = Role::new(None, "pasta");
-        let (address, gateway) = (hub.subnets.hub_toward_uplink(), hub.subnets.uplink_gateway());
-        keep_running(&role, || {
-            let mut pasta = self.command(&role, machine::program("pasta")?)?;
-            pasta.args(["--foreground", "--quiet", "--ipv4-only", "--config-net", "--ns-ifname", UPLINK]);
-            // The hub has no name in the file system, and pasta gives up the right to open another's descriptors.
-            pasta.stdin(hub.namespace.try_clone()?);
-            pasta.args(["--netns", "/proc/self/fd/0", "--netns-only", "--no-netns-quit"]);
-            pasta.args(["--address", &address.addr().to_string(), "--netmask", &address.prefix_len().to_string()]);
-            pasta.args(["--gateway", &gateway.addr().to_string()]);
-            // It must stay root to enter the hub, forward no port either way, and keep the host's loopback closed.
-            pasta.args(["--runas", "0", "-t", "none", "-u", "none", "-T", "none", "-U", "none", "--no-map-gw"]);
-            Ok(pasta.spawn()?)
-        })
-        .await
-    }
 }

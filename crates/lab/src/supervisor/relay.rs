@@ -1,4 +1,4 @@
-//! Carries name look-ups and image pulls to services that may listen only on the host's loopback.
+//! Carries connections and name look-ups between networks, as to services that listen only on the host's loopback.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,12 +6,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::PROXY_VARIABLES;
+use crate::checks::listen;
 use crate::namespaces::in_network_of;
 use crate::processes::Process;
 use crate::settings::Settings;
@@ -20,7 +21,9 @@ const DNS_PORT: u16 = 53;
 const DNS_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_DNS_BYTES: usize = 4096;
 /// So that a flood from a pod cannot use up the supervisor's file descriptors.
-const MAX_AT_ONCE: usize = 128;
+pub const FEW: usize = 128;
+/// For a user's own traffic. Further connections wait.
+pub const MANY: usize = 2048;
 
 /// Repeats the host's local proxy and registries on a node's own loopback, which its pods cannot reach.
 pub fn to_host_loopback(init: &Process, settings: &Settings) -> Result<JoinSet<()>> {
@@ -32,8 +35,7 @@ pub fn to_host_loopback(init: &Process, settings: &Settings) -> Result<JoinSet<(
 
     let mut relays = JoinSet::new();
     for address in addresses {
-        let listener = in_network_of(init, || listen(address)).with_context(|| format!("cannot relay {address}"))?;
-        relays.spawn(relay_tcp(listener, move || vec![address]));
+        relays.spawn(tcp(in_network_of(init, || listen(address))?, FEW, move || vec![address])?);
     }
     Ok(relays)
 }
@@ -47,7 +49,7 @@ fn local_proxy(url: &str) -> Option<SocketAddr> {
     address.is_loopback().then_some((address, port).into())
 }
 
-pub struct DnsSockets(UdpSocket, TcpListener);
+pub struct DnsSockets(UdpSocket, std::net::TcpListener);
 
 impl DnsSockets {
     pub fn bind(address: Ipv4Addr) -> Result<Self> {
@@ -58,10 +60,10 @@ impl DnsSockets {
 }
 
 /// Passes the questions of nodes and pods on to the host's name servers.
-pub fn dns(DnsSockets(datagrams, streams): DnsSockets) {
-    tokio::spawn(relay_tcp(streams, name_servers));
+pub fn dns(DnsSockets(datagrams, streams): DnsSockets) -> Result<()> {
+    tokio::spawn(tcp(streams, FEW, name_servers)?);
     tokio::spawn(async {
-        let (socket, slots) = (Arc::new(datagrams), Arc::new(Semaphore::new(MAX_AT_ONCE)));
+        let (socket, slots) = (Arc::new(datagrams), Arc::new(Semaphore::new(FEW)));
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let mut question = Vec::with_capacity(MAX_DNS_BYTES);
             let Ok((_, client)) = socket.recv_buf_from(&mut question).await else { continue };
@@ -77,10 +79,11 @@ pub fn dns(DnsSockets(datagrams, streams): DnsSockets) {
             });
         }
     });
+    Ok(())
 }
 
 /// Read afresh each time, since a laptop changes networks.
-fn name_servers() -> Vec<SocketAddr> {
+pub fn name_servers() -> Vec<SocketAddr> {
     let text = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     let address = |line: &str| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse::<IpAddr>().ok();
     text.lines().filter_map(address).map(|address| (address, DNS_PORT).into()).collect()
@@ -96,23 +99,25 @@ async fn ask(server: SocketAddr, question: &[u8]) -> io::Result<Vec<u8>> {
     Ok(answer)
 }
 
-fn listen(address: SocketAddr) -> Result<TcpListener> {
-    let listener = std::net::TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
-    Ok(listener.try_into()?)
-}
-
 /// Joins each connection to the first of `targets` that answers on the host.
-async fn relay_tcp(listener: TcpListener, targets: impl Fn() -> Vec<SocketAddr>) {
-    let slots = Arc::new(Semaphore::new(MAX_AT_ONCE));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
-        let Ok((mut client, _)) = listener.accept().await else { continue };
-        let targets = targets();
-        tokio::spawn(async move {
-            let _slot = slot;
-            tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(&*targets).await?).await
-        });
-    }
+pub fn tcp(
+    listener: std::net::TcpListener,
+    at_once: usize,
+    targets: impl Fn() -> Vec<SocketAddr>,
+) -> Result<impl Future<Output = ()>> {
+    listener.set_nonblocking(true)?;
+    let (listener, slots) = (TcpListener::from_std(listener)?, Arc::new(Semaphore::new(at_once)));
+    Ok(async move {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            let Ok((mut client, _)) = listener.accept().await else { continue };
+            let targets = targets();
+            tokio::spawn(async move {
+                let (_slot, mut target) = (slot, TcpStream::connect(&*targets).await?);
+                [&client, &target].into_iter().try_for_each(|socket| socket.set_nodelay(true))?;
+                tokio::io::copy_bidirectional(&mut client, &mut target).await
+            });
+        }
+    })
 }
 
 #[cfg(test)]

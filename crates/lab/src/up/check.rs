@@ -1,129 +1,61 @@
 //! Finds out, before anything starts, whether this machine can run the cluster.
 
-use std::ffi::CString;
-use std::fs;
-
 use anyhow::Result;
-use rustix::mount::{MountFlags, mount};
-use rustix::process::{Resource, getrlimit};
-use rustix::thread::UnshareFlags;
-use skiff_network::{Netlink, Subnets};
+use skiff_network::Netlink;
 
 use super::Up;
-use crate::cluster::{Cluster, DRAFT};
+use crate::node::State;
+use crate::processes::INIT;
+use crate::settings::Place;
 use crate::user::User;
-use crate::{kubeconfig, machine, namespaces, problem};
-
-const OR_SIMULATE: &str = "or run without containers: `skiff up --runtime sim`";
+use crate::{checks, kubeconfig, problem};
 
 impl Up {
-    /// Settles the subnets and the uplink too. Gives a note for the user, which may be empty.
-    pub(super) async fn check_machine(&mut self) -> Result<&'static str> {
-        kubeconfig::check(&self.kubeconfig)?;
-        if !self.settings.has_real_nodes() {
-            check_open_files(self.settings.nodes)?;
+    /// Settles the uplink and the snapshotter too. Gives notes for the user, which may be empty.
+    pub(super) async fn check_machine(&mut self) -> Result<String> {
+        if let Some(path) = &self.kubeconfig {
+            kubeconfig::check(path)?;
+            self.settings.kubeconfigs.insert(path.clone());
+        }
+        checks::open_files(&self.settings)?;
+        if !self.settings.needs_root() {
+            return checks::disk(&self.cluster.at("."), &self.cluster.path, 0).map(|()| String::new());
+        }
+        let is_first_real = !self.before.as_ref().is_some_and(|before| before.needs_root());
+        if is_first_real && self.before.is_some() && (!User::current().is_root() || self.settings.subnets.is_none()) {
+            return Err(problem(
+                format!(
+                    "the cluster {} was made without root or for simulated nodes, and cannot gain real ones",
+                    self.cluster.name
+                ),
+                "add one with `--runtime sim`, or make a new cluster with a real node in it",
+            ));
+        }
 
-            // It may gain real nodes, and its Services must then have addresses that the host can route.
-            if self.before.is_none() && self.settings.runtime == crate::settings::Runtime::Containerd {
-                let _ = self.choose_subnets(Netlink::open()?.destinations().await?);
+        let (mut notes, routes) = (String::new(), Netlink::open()?.destinations().await?);
+        if self.settings.place == Place::Hub && (self.is_whole || is_first_real) {
+            let has_way_out = routes.iter().any(|route| route.prefix_len() == 0);
+            self.settings.uplink = has_way_out && !self.settings.offline;
+            if !has_way_out && !self.settings.offline {
+                notes += "; it has no default route, so nodes are offline";
             }
-            return Ok("");
         }
-        if self.settings.nodes > Subnets::MAX_NODES {
-            let what = format!("a cluster has at most {} real nodes", Subnets::MAX_NODES);
-            return Err(problem(what, format!("ask for fewer, {OR_SIMULATE}")));
+        checks::programs(&self.settings)?;
+        checks::root()?;
+        let running = self.cluster.processes()?.iter().filter(|process| process.is(INIT)).count();
+        let to_start =
+            self.settings.real_nodes().filter(|node| node.state != State::Off).count().saturating_sub(running);
+        checks::disk(&self.cluster.at("."), &self.cluster.path, to_start)?;
+        checks::inotify(to_start)?;
+        if is_first_real {
+            self.settings.copies_layers = !checks::holds_overlays(&self.cluster.at("."))?;
         }
-        let routes = Netlink::open()?.destinations().await?;
-        let has_way_out = routes.iter().any(|route| route.prefix_len() == 0);
-        self.settings.uplink = has_way_out && !self.settings.offline;
-        check_programs(self.settings.uplink)?;
-        self.check_root()?;
-        check_overlay(&self.cluster)?;
-        self.choose_subnets(routes)?;
-        Ok(if has_way_out || self.settings.offline { "" } else { ": it has no default route, so nodes are offline" })
-    }
-
-    fn check_root(&self) -> Result<()> {
-        if User::current().is_root() {
-            return Ok(());
+        if self.settings.copies_layers {
+            notes += "; SKIFF_HOME cannot hold overlays, so each container gets a copy of its image";
         }
-        Err(match self.before {
-            None => problem("running containers needs root", format!("run this command with sudo, {OR_SIMULATE}")),
-            Some(_) => problem(
-                format!("the cluster {} runs without root, and so cannot gain real nodes", self.cluster.name),
-                format!("remove it with `{}`, or use another --name", self.cluster.name.command("destroy")),
-            ),
-        })
-    }
-
-    fn choose_subnets(&mut self, mut taken: Vec<ipnet::Ipv4Net>) -> Result<()> {
-        if let Some(subnets) = self.settings.subnets {
-            let is_linked = fs::read_to_string("/proc/self/net/dev")?.contains(&format!("{}:", self.cluster.id));
-            return match subnets.clash(&taken).filter(|_| !is_linked) {
-                None => Ok(()),
-                Some(route) => Err(problem(
-                    format!("this machine now has a route to {route}, which overlaps the cluster's {}", subnets.all()),
-                    "stop the VPN, container network or cluster that made the route, or destroy this cluster",
-                )),
-            };
+        if let (Place::Hub, Some(subnets)) = (self.settings.place, self.settings.subnets) {
+            checks::own_subnets(subnets, &self.cluster.id, &routes)?;
         }
-        // Stopped clusters have no routes, but will want their subnets back.
-        taken.extend(self.home.all_settings().iter().filter_map(|other| Some(other.subnets?.all())));
-        let free = Subnets::free(&taken, self.seed()).ok_or_else(|| {
-            problem("every private /16 is in use", format!("destroy a cluster or leave the VPN, {OR_SIMULATE}"))
-        })?;
-        self.settings.subnets = Some(free);
-        Ok(())
+        Ok(notes)
     }
-
-    /// Spreads clusters over ports and subnets, so that they rarely want the same.
-    pub(super) fn seed(&self) -> usize {
-        self.cluster.id.bytes().fold(0, |seed: usize, byte| seed.wrapping_mul(31).wrapping_add(byte.into()))
-    }
-}
-
-/// Each simulated node listens on one socket, and is connected through another.
-fn check_open_files(nodes: u16) -> Result<()> {
-    let needed = 2 * u64::from(nodes) + 100;
-    match getrlimit(Resource::Nofile).maximum {
-        Some(most) if most < needed => Err(problem(
-            format!("{nodes} simulated nodes need {needed} open files, and this shell may have {most}"),
-            "raise the limit that `ulimit -Hn` shows, or ask for fewer nodes",
-        )),
-        _ => Ok(()),
-    }
-}
-
-fn check_programs(uplink: bool) -> Result<()> {
-    let (names, mut packages): (Vec<_>, Vec<_>) = machine::missing(uplink).into_iter().unzip();
-    if names.is_empty() {
-        return Ok(());
-    }
-    packages.dedup();
-    let only_for_uplink = machine::missing(false).is_empty();
-    let alternative = if only_for_uplink { "or do without an uplink: `skiff up --offline`" } else { OR_SIMULATE };
-    Err(problem(
-        format!("this machine lacks {}", names.join(", ")),
-        format!("run `sudo apt install {}`, {alternative}", packages.join(" ")),
-    ))
-}
-
-/// Mounts an overlay where nobody else sees it: the kernel alone knows which file systems it takes.
-fn check_overlay(cluster: &Cluster) -> Result<()> {
-    let trial = tempfile::TempDir::with_prefix_in(DRAFT, cluster.at("."))?;
-    namespaces::in_new(UnshareFlags::FS, || {
-        // The working folder comes along into the new mount namespace, as an open folder would not.
-        std::env::set_current_dir(&trial)?;
-        ["lower", "upper", "work"].into_iter().try_for_each(fs::create_dir)?;
-        namespaces::in_new(UnshareFlags::NEWNS, || {
-            // Unless it is volatile, an overlay syncs the whole file system as it goes.
-            let options = CString::new("lowerdir=lower,upperdir=upper,workdir=work,volatile")?;
-            mount("overlay", "lower", "overlay", MountFlags::empty(), options.as_c_str()).map_err(|error| {
-                problem(
-                    format!("{} cannot hold containers' overlay layers: {error}", cluster.path.display()),
-                    "set SKIFF_HOME to a folder on ext4, xfs or btrfs (not on overlayfs, NFS or a shared folder)",
-                )
-            })
-        })
-    })
 }

@@ -1,109 +1,108 @@
-//! Starts the supervisor, and listens to it for as long as `up` waits.
+//! Starts the supervisor, or tells the one that runs of the change.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::process::Stdio;
-use std::time::Duration;
+use std::os::unix::net::UnixStream;
 
-use anyhow::{Context, Result, anyhow};
-use jiff::Timestamp;
+use anyhow::{Context, Result};
 use rustix::process::Signal;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::ChildStdout;
+use skiff_network::Netlink;
 
-use super::{Up, files};
-use crate::cluster::Cluster;
-use crate::problem;
+use super::{Change, Up, files};
+use crate::node::Runtime;
+use crate::orders::{Line, Order};
 use crate::processes::{self, INIT, Role, SKIFF, SUPERVISOR};
+use crate::settings::Settings;
+use crate::{cgroups, checks, home, problem};
 
 /// Below the ports that the kernel gives to outgoing connections, one of which might hold ours while we are down.
 const PORTS: Range<u16> = 20000..30000;
-/// Generous, since a new node first imports every loaded image.
-const PATIENCE: Duration = Duration::from_secs(300);
 
 impl Up {
-    /// Leaves a supervisor with the right settings alone. A new one adopts the nodes that still run.
-    pub(super) async fn start_supervisor(&mut self) -> Result<Supervisor> {
-        let (id, owner) = (&self.cluster.id, self.cluster.owner.uid);
-        let running = processes::find(id, owner)?;
-        let logs = self.cluster.path.join("logs").display().to_string();
-        if self.before.as_ref() == Some(&self.settings) && running.iter().any(|process| process.is(SUPERVISOR)) {
-            return Ok(Supervisor { reports: None, started: None, logs });
-        }
-        self.started_from_rest = running.is_empty();
-        if !running.is_empty() {
-            // Asked politely, the supervisor would take the nodes with it.
-            processes::stop(id, owner, Signal::KILL, |process| process.is(SUPERVISOR)).await?;
-            processes::stop(id, owner, Signal::TERM, |process| !process.is(INIT) || self.before.is_none()).await?;
-        }
+    pub(super) async fn start_supervisor(&mut self) -> Result<Line> {
+        let running = self.cluster.processes()?;
+        let Some(before) = &self.before else {
+            self.change = Change::Started;
+            let listener = self.take_addresses().await?;
+            return self.replace_supervisor(&self.settings, listener).await;
+        };
+        let new_nodes = self.settings.real_nodes().filter(|node| before.node(&node.name).is_err());
+        // An earlier node of that name may have been removed only in part.
+        new_nodes.clone().try_for_each(|node| self.cluster.remove_folder(&node.folder()))?;
 
-        let listener = self.listen()?;
+        let (nodes, kubeconfigs) = (before.nodes.clone(), before.kubeconfigs.clone());
+        if *before == (Settings { nodes, kubeconfigs, ..self.settings.clone() })
+            && running.iter().any(|it| it.is(SUPERVISOR))
+        {
+            new_nodes.into_iter().try_for_each(|node| files::write_node(&self.cluster, &self.settings, node))?;
+            self.change = Change::Reloaded;
+            self.cluster.save(&self.settings)?;
+            return Line::order(&self.cluster, Order::Reload).await;
+        }
+        self.change = if running.is_empty() { Change::Started } else { Change::Replaced };
+        self.replace_supervisor(&self.settings, None).await
+    }
+
+    /// Chooses a new cluster's port and subnets, and saves them before another `up` can look.
+    async fn take_addresses(&mut self) -> Result<Option<TcpListener>> {
+        if !self.settings.has_control_plane() {
+            return Ok(None);
+        }
+        let (routes, _choosing) = (Netlink::open()?.destinations().await?, self.home.lock()?);
+        // Spreads the clusters of different homes, so that they rarely want the same.
+        let seed = self.cluster.id.bytes().fold(0, |seed: usize, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        let others = self.home.all_settings();
+        match checks::free_subnets(&routes, &others, seed) {
+            chosen if self.settings.needs_root() => self.settings.subnets = Some(chosen?),
+            // It may gain real nodes, and its Services must then have addresses that the host can route.
+            chosen => self.settings.subnets = chosen.ok().filter(|_| self.settings.runtime == Runtime::Containerd),
+        }
+        let ports = PORTS.cycle().skip(seed % PORTS.len()).take(PORTS.len());
+        let mut free = ports.filter(|&port| others.iter().all(|other| other.port != port));
+        let listener = free.find_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()).ok_or_else(|| {
+            problem("cannot listen on any port of 127.0.0.1", "see that the loopback link is up: `ip link set lo up`")
+        })?;
         self.settings.port = listener.local_addr()?.port();
         self.cluster.save(&self.settings)?;
-        files::write(&self.cluster, &self.settings)?;
-        let started = Some(Timestamp::now());
-        Ok(Supervisor { reports: spawn(&self.cluster, listener)?.map(BufReader::new), started, logs })
+        Ok(Some(listener))
     }
 
-    fn listen(&self) -> Result<TcpListener> {
-        let unusable = |error, help| problem(format!("cannot listen on {}: {error}", self.settings.server()), help);
-        let listener = if self.before.is_some() {
-            let help = format!("stop what uses that port; `ss -ltnp sport = {}` names it", self.settings.port);
-            TcpListener::bind(self.settings.server()).map_err(|error| unusable(error, help))?
-        } else {
-            let kept: Vec<_> = self.home.all_settings().iter().map(|other| other.port).collect();
-            let ports = PORTS.cycle().skip(self.seed() % PORTS.len()).take(PORTS.len());
-            let mut free = ports.filter(|port| !kept.contains(port)).map(|port| (Ipv4Addr::LOCALHOST, port));
-            let help = "see that the loopback link is up: `ip link set lo up`";
-            free.find_map(|address| TcpListener::bind(address).ok())
-                .ok_or_else(|| problem("cannot listen on any port of 127.0.0.1", help))?
-        };
-        Ok(listener)
-    }
-}
-
-/// The listener goes along as standard input, so requests queue on it from this moment on.
-fn spawn(cluster: &Cluster, listener: TcpListener) -> Result<Option<ChildStdout>> {
-    let mut command = Role::new(None, SUPERVISOR).command(&cluster.id, &cluster.at("."), SKIFF)?;
-    command.args([SUPERVISOR, &cluster.id]).current_dir(cluster.at("."));
-    let child = command.stdin(OwnedFd::from(listener)).stdout(Stdio::piped()).spawn();
-    Ok(child.context("cannot start the supervisor")?.stdout)
-}
-
-pub struct Supervisor {
-    /// A line for each failure, as a JSON string. `None`, like `started`, if we found it running.
-    reports: Option<BufReader<ChildStdout>>,
-    started: Option<Timestamp>,
-    logs: String,
-}
-
-impl Supervisor {
-    pub fn is_new(&self) -> bool {
-        self.started.is_some()
-    }
-
-    pub fn started(&self) -> Option<Timestamp> {
-        self.started
-    }
-
-    /// Waits for `condition`, but fails as soon as any process does.
-    pub async fn oversee(&mut self, awaited: &str, condition: impl Future<Output = Result<()>>) -> Result<()> {
-        let logs = self.logs.clone();
-        tokio::select! {
-            biased;
-            failure = self.failure() => Err(failure),
-            outcome = tokio::time::timeout(PATIENCE, condition) => match outcome {
-                Ok(outcome) => outcome.with_context(|| format!("cannot wait for {awaited}")),
-                Err(_) => Err(problem(format!("gave up waiting for {awaited}"), format!("see the logs in {logs}"))),
-            },
+    /// The new one adopts the nodes that still run. `listener` is that of a cluster whose settings were just saved.
+    pub(super) async fn replace_supervisor(&self, settings: &Settings, listener: Option<TcpListener>) -> Result<Line> {
+        let (cluster, id, owner) = (&self.cluster, &self.cluster.id, self.cluster.owner.uid);
+        if self.change == Change::Replaced {
+            // Asked politely, the supervisor would take the nodes with it.
+            processes::stop(id, owner, Signal::KILL, |process| process.is(SUPERVISOR)).await?;
+            let is_wanted = |name: &String| settings.node(name).is_ok_and(|node| node.state != crate::node::State::Off);
+            processes::stop(id, owner, Signal::TERM, |process| !process.is(INIT)).await?;
+            processes::stop(id, owner, Signal::KILL, |init| !init.role.node.as_ref().is_some_and(is_wanted)).await?;
+            // A snapshot may have been under way.
+            cgroups::set_frozen(id, false);
+        } else if self.before.is_none() {
+            // They are left from a cluster of this name whose folder was deleted.
+            processes::stop(id, owner, Signal::KILL, |_| true).await?;
         }
-    }
+        let listener = match listener {
+            None => {
+                cluster.save(settings)?;
+                settings.has_control_plane().then(|| checks::listen(settings.server())).transpose()?
+            }
+            fresh => fresh,
+        };
+        files::write_all(cluster, settings)?;
+        if settings.needs_root() {
+            cgroups::make_room_in_container()?;
+        }
 
-    async fn failure(&mut self) -> anyhow::Error {
-        let Some(reports) = &mut self.reports else { return std::future::pending().await };
-        let mut line = String::new();
-        let report = reports.read_line(&mut line).await.ok().and_then(|_| serde_json::from_str::<String>(&line).ok());
-        anyhow!(report.unwrap_or("the supervisor was killed".into()))
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut command = Role::new(None, SUPERVISOR).command(id, &cluster.at("."), SKIFF)?;
+        command.args([SUPERVISOR, id, cluster.name.as_str()]).current_dir(cluster.at("."));
+        command.env("SKIFF_HOME", home::absolute()?);
+        // As standard input, the listener queues requests from this moment on.
+        listener.map(|listener| command.stdin(OwnedFd::from(listener)));
+        command.stdout(OwnedFd::from(theirs)).spawn().context("cannot start the supervisor")?;
+        ours.set_nonblocking(true)?;
+        Ok(Line::new(cluster, ours.try_into()?))
     }
 }
