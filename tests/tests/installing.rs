@@ -2,6 +2,9 @@
 
 use skiff_tests::Host;
 
+/// Those that are named after the host's folder.
+const REMOVE_CGROUPS: &str = r#"find /sys/fs/cgroup -depth -type d -path "*/${HOME##*/}*" -delete"#;
+
 #[test]
 fn the_package_runs_the_demo_and_has_its_manual_and_completions() {
     let host = Host::empty();
@@ -56,11 +59,11 @@ fn the_components_run_by_hand_against_the_machines_own_containerd() {
     host.until("ctr -n k8s.io images import hello.tar >/dev/null", "");
     host.run("install -D /etc/skiff/kubeconfig .kube/config");
     host.until("kubectl get nodes --no-headers | grep -cw Ready", "1");
-    host.run("kubectl run web --image hello:1 -- busybox sh -c 'echo served >index.html; busybox httpd -f'; kubectl expose pod web --port 80");
-    host.until("kubectl exec web -- busybox wget -qO- -T 3 web", "served");
+    host.run("kubectl run web --image hello:1 -- /busybox sh -c 'echo served >index.html; /busybox httpd -f'; kubectl expose pod web --port 80");
+    host.until("kubectl exec web -- /busybox timeout 3 /busybox wget -qO- web", "served");
     host.run("kubectl delete pod web --now");
     drop(machine);
-    host.until("find /sys/fs/cgroup -depth -type d -path \"*/${HOME##*/}*\" -delete", "");
+    host.until(REMOVE_CGROUPS, "");
 }
 
 /// As in a CI service: the root is an overlay, there is no volume, and no init that reaps.
@@ -75,9 +78,10 @@ fn a_cluster_runs_inside_a_privileged_container() {
     let output = host.run(
         "mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; mkdir -p root/{upper,work,all}
         mount -t overlay overlay -o lowerdir=/,upperdir=root/upper,workdir=root/work root/all
-        podman --cgroup-manager cgroupfs --runtime runc run --rm --privileged --network none --cgroups disabled --ulimit host \
+        podman --cgroup-manager cgroupfs --runtime runc run --rm --privileged --network none --cgroup-parent /${HOME##*/} --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
             -v $HOME/bin/skiff:/usr/local/bin/skiff -v $(realpath $(which kubectl)):/usr/local/bin/kubectl -v $HOME/job:/job \
             --rootfs $HOME/root/all bash -e /job 2>&1",
     );
+    host.until(REMOVE_CGROUPS, "");
     assert!(output.contains("gets a copy of its image") && output.matches("Hello from web").count() == 2, "{output}");
 }

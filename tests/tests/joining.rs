@@ -42,14 +42,18 @@ fn a_joined_nodes_pod_answers_through_a_service_and_reaches_the_others() {
     assert_eq!(server.run("kubectl get nodes --no-headers | grep -cw Ready"), "2");
     ["far", "node-1"].into_iter().for_each(|node| run_on(server, node));
 
-    let talk = "kubectl exec node-1 -- wget -qO- -T 3 far:8080; kubectl exec far -- wget -qO- -T 3 node-1:8080
+    let talk =
+        "kubectl exec node-1 -- timeout 3 wget -qO- far:8080; kubectl exec far -- timeout 3 wget -qO- node-1:8080
         curl -sm 3 $(kubectl get service far -o jsonpath={.spec.clusterIP}):8080; kubectl logs far";
     let answers = "Hello from far\nHello from node-1\nHello from far\nHello from far";
     server.until(talk, answers);
     // Full packets pass both ways.
     for (from, to) in [("far", "node-1"), ("node-1", "far")] {
         server.run(&format!("kubectl exec {from} -- dd if=/dev/zero of=/www/big bs=1M count=4"));
-        assert_eq!(server.run(&format!("kubectl exec {to} -- wget -qO- -T 10 {from}:8080/big | wc -c")), "4194304");
+        assert_eq!(
+            server.run(&format!("kubectl exec {to} -- timeout 30 wget -qO- {from}:8080/big | wc -c")),
+            "4194304"
+        );
     }
 
     // It needs the door no more, and either side can stop.
@@ -110,7 +114,7 @@ fn a_token_stops_working_when_it_expires_though_its_secret_is_still_there() {
 #[test]
 fn a_blocked_tunnel_is_named_and_a_second_try_works() {
     let network = Network::new();
-    network.router.run("nft 'add table ip wall; add chain ip wall all { type filter hook forward priority 0; }; add rule ip wall all udp dport 4789 drop'");
+    network.router.run("nft 'add table ip wall; add chain ip wall through { type filter hook forward priority 0; }; add rule ip wall through udp dport 4789 drop'");
     let join = format!("{} --node far", network.invitation(""));
     network.far.fails(&join, "UDP port 4789");
     network.router.run("nft delete table ip wall");

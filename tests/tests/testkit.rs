@@ -40,7 +40,7 @@ async fn a_failed_wait_shows_the_pods_events_and_logs_that_explain_it() -> Resul
     let cluster = Cluster::start(1).await?;
     std::fs::write("app.tar", images::docker("app:1", "loaded"))?;
     assert_eq!(cluster.load_image("app.tar").await?, ["app:1"]);
-    cluster.apply(&pod("sick", "", "image: 'app:1', command: [busybox, sh, -c, 'echo no database; exit 9']")).await?;
+    cluster.apply(&pod("sick", "", "image: 'app:1', command: [/busybox, sh, -c, 'echo no database; exit 9']")).await?;
     cluster.wait("sick", |pod: &Pod| serde_json::json!(pod).to_string().contains("CrashLoopBackOff")).await?;
 
     let cluster = cluster.with_patience(Duration::from_millis(500));

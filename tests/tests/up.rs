@@ -128,7 +128,7 @@ fn what_the_machine_lacks_is_named_with_its_remedy_before_anything_starts() {
     host.fails("PATH=$HOME/bin skiff up", "sudo apt install containerd");
     host.fails("PATH=$HOME/bin skiff doctor", "sudo apt install containerd");
     host.run("mkdir small; mount -t tmpfs -o size=20m tmpfs small");
-    host.fails("SKIFF_HOME=small skiff up", "has 19 MB free");
+    host.fails("SKIFF_HOME=small skiff up", "has 20 MB free, and this needs 56");
     host.fails("head -c 30m /dev/zero >small/all || SKIFF_HOME=small skiff up --nodes 0", "make room");
     for limit in ["instances", "watches"] {
         // A user namespace has limits of its own.

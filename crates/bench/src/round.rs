@@ -1,6 +1,7 @@
 //! One round on one cluster: each group of rows in turn, on a cluster that is made for it from nothing.
 
 mod api;
+mod lab;
 mod real;
 
 use std::path::PathBuf;
@@ -50,6 +51,8 @@ pub struct Work {
 enum Group {
     /// A control plane's start and idle memory
     ControlPlane,
+    /// Many clusters at once, a whole test with one pod, and many real nodes
+    Lab,
     /// Each verb, in JSON and in protobuf
     Requests,
     /// Lists and watches; the memory and a restart with many pods; rude clients
@@ -87,6 +90,9 @@ impl Work {
 pub fn run(cluster: &Cluster, work: &Work, samples: &mut Samples) -> Result<()> {
     if work.has(Group::ControlPlane) && cluster.is_ours_to_start() {
         api::control_plane(cluster, work, samples)?;
+    }
+    if work.has(Group::Lab) && cluster.is_ours_to_start() {
+        lab::run(cluster, work, samples)?;
     }
     if work.has(Group::Requests) {
         api::requests(cluster, work, samples)?;

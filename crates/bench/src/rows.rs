@@ -17,6 +17,11 @@ pub enum Row {
     AgentMemory,
     IdleCpu,
 
+    ManyUp,
+    WholeTest,
+    ManyNodesUp,
+    ManyNodesMemory,
+
     Requests(Verb, Encoding, Figure),
     BareEcho,
     OneWrite,
@@ -66,8 +71,9 @@ pub enum Row {
 }
 
 /// Each with its first row.
-const SECTIONS: [(Row, &str); 10] = [
+const SECTIONS: [(Row, &str); 11] = [
     (Row::NodesUp, "A cluster"),
+    (Row::ManyUp, "Labs and tests"),
     (Row::Requests(Verb::Create, Encoding::Json, Figure::Rate), "Requests about one pod"),
     (Row::List(List::Whole(Encoding::Json)), "Lists and watches"),
     (Row::CustomCreates(Figure::Rate), "Custom resources"),
@@ -123,6 +129,10 @@ impl Row {
             Row::ControlPlaneMemory => ("idle control plane (MB PSS)", Better(10.0)),
             Row::AgentMemory => ("idle agent, or kubelet and kube-proxy (MB PSS)", Better(10.0)),
             Row::IdleCpu => ("idle cluster of three nodes (millicores)", Better(10.0)),
+            Row::ManyUp => ("20 control planes at once, against one (ms)", Better(1.0)),
+            Row::WholeTest => ("one node and one pod, from start to clean-up (ms)", Better(4.0)),
+            Row::ManyNodesUp => ("up to 30 Ready nodes (ms)", None),
+            Row::ManyNodesMemory => ("that idle cluster, with each containerd (MB PSS)", Under(2000.0)),
             Row::PodStart => ("one pod from create to Ready (ms)", BetterOrNear(3.0, Row::BareCri, 1.2)),
             Row::BareCri => ("the bare CRI calls for that pod (ms)", None),
             Row::Restart => ("a restart with 30,000 pods, to a list (ms)", Better(5.0)),

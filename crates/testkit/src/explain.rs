@@ -16,20 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Cluster {
     pub(crate) async fn explain<K: Object>(&self, seen: &[K]) -> String {
-        let status = |object: &K| {
-            let finalizers = object
-                .meta()
-                .deletion_timestamp
-                .as_ref()
-                .map(|_| format!("being deleted, with the finalizers {:?}; ", object.finalizers()));
-            format!(
-                "{}: {}status {}",
-                object.name_any(),
-                finalizers.unwrap_or_default(),
-                serde_json::json!(object)["status"]
-            )
-        };
-        let statuses = Vec::from_iter(seen.iter().take(MOST_OBJECTS).map(status)).join("\n");
+        let statuses: String = seen.iter().take(MOST_OBJECTS).map(describe).collect();
         let (nodes, pods, events, logs) = tokio::join!(
             section("Nodes", self.table(["get", "nodes"])),
             section("Pods", self.table(["get", "pods", "-A", "-o", "wide"])),
@@ -78,6 +65,19 @@ impl Cluster {
         });
         Ok(join_all(logs).await.concat())
     }
+}
+
+/// A line for each field of its status, and for each item of a list there.
+fn describe(object: &impl Object) -> String {
+    let (mut text, whole) = (format!("{}\n", object.name_any()), serde_json::json!(object));
+    if object.meta().deletion_timestamp.is_some() {
+        text += &format!("  is being deleted, and has the finalizers {:?}\n", object.finalizers());
+    }
+    for (field, value) in whole["status"].as_object().into_iter().flatten() {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        text.extend(items.iter().map(|item| format!("  {field}: {item}\n")));
+    }
+    text
 }
 
 async fn section(title: &str, content: impl Future<Output = Result<String>>) -> String {

@@ -44,13 +44,15 @@ async fn a_job_succeeds_after_a_second_while_a_server_runs_on() {
 async fn annotations_say_when_and_how_a_container_exits() {
     let runtime = runtime();
     let mut changes = runtime.changes();
-    start(&runtime, "pod", &[(RUN_SECONDS_ANNOTATION, "5"), (EXIT_CODE_ANNOTATION, "3")]).await.unwrap();
+    let annotations = [(START_SECONDS_ANNOTATION, "0.5"), (RUN_SECONDS_ANNOTATION, "5"), (EXIT_CODE_ANNOTATION, "3")];
+    start(&runtime, "pod", &annotations).await.unwrap();
     changes.next().await;
     let exited = container(&runtime, "pod").await;
-    assert_eq!((exited.exit_code, exited.finished_at), (3, 5_000_000_000));
+    assert_eq!((exited.exit_code, exited.started_at, exited.finished_at), (3, 500_000_000, 5_500_000_000));
 
-    let error = start(&runtime, "typo", &[(RUN_SECONDS_ANNOTATION, "soon")]).await.unwrap_err();
-    assert!(error.to_string().contains(RUN_SECONDS_ANNOTATION));
+    for mistake in [(RUN_SECONDS_ANNOTATION, "soon"), (START_SECONDS_ANNOTATION, "-1"), (READY_ANNOTATION, "no")] {
+        assert!(start(&runtime, "typo", &[mistake]).await.unwrap_err().to_string().contains(mistake.0));
+    }
 }
 
 #[tokio::test]
