@@ -92,8 +92,12 @@ fn announce(plan: &mut Plan, pod: &Pod, why: Condition, phase: Phase, now: Times
 fn clear_out(node: &Key, pods: &[Arc<Pod>], now: Timestamp) -> Plan {
     let mut plan = Plan::new();
     let undeleted = pods.iter().filter(|pod| pod.metadata.deletion_grace_period_seconds != Some(0));
-    let stranded: Vec<_> =
-        undeleted.filter(|pod| plan.is_due(after(pod.metadata.creation_timestamp, SECONDS_TO_REGISTER), now)).collect();
+    // A pod that has begun is not waiting for its node to come.
+    let is_stranded = |pod: &&Arc<Pod>| {
+        pod.status.phase != Phase::Pending
+            || plan.is_due(after(pod.metadata.creation_timestamp, SECONDS_TO_REGISTER), now)
+    };
+    let stranded: Vec<_> = undeleted.filter(is_stranded).collect();
     if !stranded.is_empty() {
         plan.confirm(Check::Gone(Reference::named(Kind::NODE, node.clone())), "the cache may not have the node yet");
     }
@@ -132,10 +136,14 @@ mod tests {
 
     #[test]
     fn the_pods_of_a_missing_node_go_once_its_absence_is_confirmed() {
-        let pods = build([pod("old"), pod("new").created(ago(1))]);
+        let pods = build([
+            pod("old"),
+            pod("new").created(ago(1)).with(json!({"status": {"phase": "Pending"}})),
+            pod("ran").created(ago(1)).ready(),
+        ]);
         let plan = Eviction::compare(&Observed { key: Key::cluster_wide("a"), node: None, pods }, NOON);
         assert!(confirms_first(&plan));
-        assert_eq!(plan.deletions(), ["old"]);
+        assert_eq!(plan.deletions(), ["old", "ran"]);
         assert_eq!(condition(plan.status_of("old"), "DisruptionTarget")["reason"], "DeletionByPodGC");
         assert_eq!(plan.status_of("old")["phase"], "Failed");
     }

@@ -186,9 +186,10 @@ impl Drop for Host {
             let objects = self.attempt("kubectl get pods,events -A -o wide --request-timeout 5s");
             [logs, objects].into_iter().for_each(|(Ok(text) | Err(text))| eprintln!("{text}"));
         }
-        let destroy = r#"SKIFF_HOME=${cluster%/clusters/*} skiff destroy --name "${cluster##*/}" || true"#;
-        let _ = self.attempt(&format!("{clusters} {destroy}; done"));
+        let destroy = r#"SKIFF_HOME=${cluster%/clusters/*} skiff destroy --name "${cluster##*/}" || touch undead"#;
+        let outcome = self.attempt(&format!("{clusters} {destroy}; done || true; test ! -e undead"));
         let _ = self.holder.kill().and_then(|()| self.holder.wait());
+        assert!(outcome.is_ok() || std::thread::panicking(), "cannot destroy a cluster: {outcome:?}");
     }
 }
 

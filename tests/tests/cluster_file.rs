@@ -64,17 +64,35 @@ fn a_file_gives_mixed_nodes_with_folders_ports_images_and_objects() {
     host.fails("skiff up", "ss -ltnp sport = 8001");
     host.fails("skiff doctor", "ss -ltnp sport = 8001");
     drop(squatter);
-    host.run("skiff up");
+    host.fails("mv lab/site lab/moved; skiff up", "site, which is gone");
+    host.run("ln -s moved lab/site; skiff up");
     host.until("curl -s localhost:8001", "from the host");
     assert_eq!(host.run("skiff destroy; cat lab/out/file"), "written");
 }
 
 #[test]
-fn a_file_with_a_bad_manifest_leaves_no_cluster() {
+fn a_node_boots_again_whatever_has_changed_beside_the_place_of_a_shared_folder() {
+    let host = Host::with_nodes(1);
+    host.run("mkdir seed near near/a near/gone; touch seed/s near/b; ln -s $PWD/never near/c; skiff node add --folder seed:$PWD/near/seed");
+    host.run("skiff node shell node-2 -- sh -c 'echo own >near/own'; skiff node stop node-2");
+    host.run("rm -r near/*; ln -s b near/a; mkdir near/b; echo new >near/c; skiff node start node-2");
+    let seen = "skiff node shell node-2 -- sh -c 'ls -F near; ls near/seed; cat near/c near/own' | xargs; ls near never 2>/dev/null | xargs || true";
+    assert_eq!(host.run(seen), "a@ b/ c own seed/ s new own\nnear: a b c");
+}
+
+#[test]
+fn a_file_with_a_bad_manifest_leaves_no_new_cluster_and_no_new_node() {
     let host = Host::empty();
-    host.write("lab.yaml", "{nodes: [], manifests: [missing.yaml]}");
-    host.fails("skiff up -f lab.yaml", "missing.yaml");
+    host.write("lab.yaml", "{nodes: [{count: 2}], manifests: [bad.yaml]}");
+    host.fails("skiff up -f lab.yaml", "there is no manifest bad.yaml");
+    host.write("bad.yaml", "kind: Nothing");
+    host.fails("skiff up -f lab.yaml", "object 1 of bad.yaml");
     assert_eq!(host.run("skiff list -o json"), "[]");
+    host.fails("skiff up --nodes 1; skiff up -f lab.yaml", "object 1 of bad.yaml");
+    assert_eq!(
+        host.run("kubectl get nodes -o name; ls .local/share/skiff/clusters/default/nodes"),
+        "node/node-1\nnode-1"
+    );
 }
 
 #[test]
@@ -102,8 +120,10 @@ fn nodes_run_the_containerd_the_shim_and_the_runtime_that_were_chosen() {
         host.run(&format!("install -D $(which {program}) 'my build/{program}'"));
     }
     host.fails("skiff up --containerd nowhere/containerd", "there is no program");
-    // crun refuses a machine that has both versions of cgroups mounted.
-    host.run("umount /sys/fs/cgroup/unified || true; skiff up --nodes 1 --containerd 'my build/containerd' --oci-runtime crun");
+    // Beside cgroup v1, crun refuses a v2 that has any controller. So it is shown a part that has none.
+    let if_both = "cd /sys/fs/cgroup/unified 2>/dev/null || exit 0; part=${HOME##*/}/bare";
+    host.run(&format!("{if_both}; mkdir -p $part; mount --bind $part ."));
+    host.run("skiff up --nodes 1 --containerd 'my build/containerd' --oci-runtime crun");
     host.run("kubectl run web --image skiff.local/hello:1");
     host.until("kubectl logs web; kubectl exec web -- echo inside", "Hello from web\ninside");
     let programs =
@@ -113,4 +133,5 @@ fn nodes_run_the_containerd_the_shim_and_the_runtime_that_were_chosen() {
         host.run("skiff node shell node-1 -- crun --root /run/containerd/runc/k8s.io list | grep -c running"),
         "2"
     );
+    host.run(&format!("skiff destroy; {if_both}; cd /; umount $OLDPWD; cd $OLDPWD; rmdir -p $part"));
 }

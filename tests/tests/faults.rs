@@ -99,7 +99,9 @@ fn simulated_nodes_break_as_real_ones_do() {
         host.run("skiff node rm node-2; skiff node add; kubectl get nodes -o name"),
         "node-2\nnode/node-1\nnode/node-2"
     );
-    host.fails("skiff node shell node-1", "simulated");
+    host.run("skiff node rm node-1");
+    host.until(PLACES, "node-2 node-2");
+    host.fails("skiff node shell node-2", "simulated");
     host.fails("skiff node add --runtime containerd", "cannot gain real ones");
 }
 

@@ -171,6 +171,26 @@ fn a_layer_is_downloaded_once_for_all_nodes_and_clusters() {
 }
 
 #[test]
+fn a_download_that_fails_is_reported_in_the_registrys_own_words_in_spite_of_the_cache() {
+    let host = Host::empty();
+    host.run("skiff up --offline --nodes 1 --local-registry 5000");
+    // As Docker Hub does past its limit: a name is resolved, and its content refused.
+    host.write(
+        "limited",
+        r#"read -r method _; while read -r line && [ ${#line} -gt 1 ]; do :; done
+        [ $method = HEAD ] && status='200 OK' || status='429 Too Many Requests'
+        printf "HTTP/1.0 $status\r\nContent-Type: application/vnd.oci.image.manifest.v1+json\r\n"
+        printf 'Content-Length: 2\r\nDocker-Content-Digest: sha256:%064d\r\n\r\n{}' 1"#,
+    );
+    let _registry = host.background("busybox nc -ll -p 5000 -e sh limited");
+    host.until("ss -Hltn sport = 5000 | wc -l", "1");
+    host.run("kubectl run web --image localhost:5000/web:1");
+    for words in ["the next tries will say why", "429 Too Many Requests"] {
+        host.until(&format!("kubectl get events | grep -o '{words}' | uniq"), words);
+    }
+}
+
+#[test]
 fn an_image_is_taken_by_name_from_podman_or_docker() {
     let host = Host::with_nodes(1);
     host.write("app.tar", images::docker("docker.io/team/app:latest", "from podman"));

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use skiff_pki::{Authority, Credentials, Identity, SigningRequest, Terms};
 use skiff_tests::Host;
 
-const NODE: &str = ".local/share/skiff/clusters/default/nodes/far/skiff";
+const NODE: &str = ".local/share/skiff/clusters/default/nodes/far.remote/skiff";
 
 struct Network {
     server: Host,
@@ -28,7 +28,7 @@ impl Network {
 
 /// A pod and its Service, both named after the node.
 fn run_on(host: &Host, node: &str) {
-    let placed = format!(r#"{{"spec": {{"nodeName": "{node}"}}}}"#);
+    let (placed, node) = (format!(r#"{{"spec": {{"nodeName": "{node}"}}}}"#), node.trim_end_matches(".remote"));
     host.run(&format!(
         "kubectl run {node} --image skiff.local/hello:1 --overrides '{placed}'; kubectl expose pod {node} --port 8080"
     ));
@@ -40,7 +40,7 @@ fn a_joined_nodes_pod_answers_through_a_service_and_reaches_the_others() {
     let Network { server, far, .. } = &network;
     far.run(&format!("{} --node far", network.invitation("")));
     assert_eq!(server.run("kubectl get nodes --no-headers | grep -cw Ready"), "2");
-    ["far", "node-1"].into_iter().for_each(|node| run_on(server, node));
+    ["far.remote", "node-1"].into_iter().for_each(|node| run_on(server, node));
 
     let talk =
         "kubectl exec node-1 -- timeout 3 wget -qO- far:8080; kubectl exec far -- timeout 3 wget -qO- node-1:8080
@@ -59,12 +59,12 @@ fn a_joined_nodes_pod_answers_through_a_service_and_reaches_the_others() {
     // It needs the door no more, and either side can stop.
     server.run("skiff token rm $(skiff token list | awk 'NR == 2 { print $1 }'); skiff down; skiff up");
     assert_eq!(server.run("ss -Hltn src 198.51.100.2"), "");
-    far.run("skiff down; skiff up");
+    far.run("skiff down; skiff up; skiff restart init");
     server.until(talk, answers);
     far.fails("skiff get nodes", "run this command on 198.51.100.2");
 
-    server.run("skiff node rm far");
-    far.until("skiff node shell far -- curl -skm 1 https://$(skiff status -o json | jq -r '.nodes[0].address' | sed 's/[0-9]*$/1/'):6443 || echo cut", "cut");
+    server.run("skiff node rm far.remote");
+    far.until("skiff node shell far.remote -- curl -skm 1 https://$(skiff status -o json | jq -r '.nodes[0].address' | sed 's/[0-9]*$/1/'):6443 || echo cut", "cut");
     assert_eq!(server.run("kubectl get nodes -o name"), "node/node-1");
     assert_eq!(far.run("skiff destroy; ip -o link | wc -l; ss -Hlun"), "2");
 }
@@ -74,14 +74,17 @@ fn a_wrong_hash_a_wrong_or_old_token_and_a_taken_name_are_refused() {
     let network = Network::new();
     let Network { server, far, .. } = &network;
     let brief = network.invitation("--ttl 1s");
-    far.until(&format!("{brief} --node node-1 2>&1 | grep -c 'only while a token is good' || true"), "1");
+    server.until("ss -Hltn src 198.51.100.2", "");
+    far.fails(&brief, "only while a token is good");
 
     let good = network.invitation("");
     let token = good.split(' ').find(|word| word.len() == 23).unwrap();
     far.fails(&brief, "has expired");
     far.fails(&good.replace(token, &format!("{}.0123456789abcdef", &token[..6])), "token is wrong");
     far.fails(&good.replace("sha256:", "sha256:0"), "no authority with that hash");
-    far.fails(&format!("{good} --node node-1"), "there is a node named node-1 already");
+    far.run(&format!("{good} --node node-1 --name first"));
+    far.fails(&format!("{good} --node node-1"), "there is a node named node-1.remote already");
+    far.run("skiff destroy --name first");
     server.fails(&format!("{good} --name again"), "on this very machine");
     assert_eq!(far.run("skiff list -o json"), "[]");
     let as_holder = format!(
@@ -126,14 +129,14 @@ fn a_joined_node_renews_its_certificates_before_they_expire() {
     let network = Network::new();
     let Network { server, far, .. } = &network;
     far.run(&format!("{} --node far", network.invitation("")));
-    run_on(server, "far");
+    run_on(server, "far.remote");
     server.until("kubectl logs far", "Hello from far");
 
     let authority = Authority::load(&server.path(".local/share/skiff/clusters/default/pki")).unwrap();
     let address = far.run("skiff status -o json | jq -r '.nodes[0].address'").parse().unwrap();
     let (now, day) = (SystemTime::now(), Duration::from_hours(24));
     for (file, address) in [("client", None), ("agent", Some(address))] {
-        let (request, key) = SigningRequest::make(&Identity::node("far"), address, None).unwrap();
+        let (request, key) = SigningRequest::make(&Identity::node("far.remote"), address, None).unwrap();
         let terms = Terms {
             is_for_server: address.is_some(),
             may_encipher: false,

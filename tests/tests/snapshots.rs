@@ -51,6 +51,24 @@ fn a_save_or_a_restore_that_is_killed_leaves_a_cluster_that_works() {
     host.run("install -D cp deadly/cp; ! PATH=$HOME/deadly:$PATH skiff snapshot save other");
     assert_eq!(host.run("kubectl exec web -- echo awake; skiff snapshot list | wc -l"), "awake\n2");
 
-    host.run("! PATH=$HOME/deadly:$PATH skiff snapshot restore; skiff up");
+    host.run("! PATH=$HOME/deadly:$PATH skiff snapshot restore; kubectl get configmap late");
+
+    // This one lives until the nodes' disks are gone.
+    host.write("deadly/cp", "#!/bin/sh\ncase $* in */store) exec /bin/cp \"$@\"; esac; kill -9 $PPID\n");
+    host.run("! PATH=$HOME/deadly:$PATH skiff snapshot restore");
+    host.fails("skiff snapshot rm default", "finishes it");
+    host.run("skiff up --nodes 2");
     host.until("kubectl exec web -- echo awake; kubectl get configmap late --ignore-not-found", "awake");
+}
+
+#[test]
+fn a_damaged_snapshot_changes_nothing_and_a_damaged_store_can_be_restored() {
+    let host = Host::with_control_plane();
+    let spoil = |store: &str| host.run(&format!("echo junk >.local/share/skiff/clusters/default/{store}/objects.redb"));
+    host.run("kubectl create configmap kept; skiff snapshot save good; skiff snapshot save bad");
+    spoil("snapshots/bad/store");
+    host.fails("skiff snapshot restore bad", "cannot read the snapshot");
+    host.run("kubectl get configmap kept; skiff down");
+    spoil("store");
+    host.run("skiff snapshot restore good; kubectl get configmap kept");
 }

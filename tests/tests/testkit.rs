@@ -26,9 +26,9 @@ async fn a_lost_pod_is_replaced() -> Result<()> {
     cluster.wait::<Deployment>("hello", condition("Available")).await?;
 
     cluster.stop_node("node-2").await?;
-    let is_safe =
-        |pod: &&Pod| condition("Ready")(*pod) && pod.spec.as_ref().unwrap().node_name == Some("node-1".into());
-    cluster.wait_all("app=hello", |pods: &[Pod]| pods.iter().filter(is_safe).count() == 3).await?;
+    let is_on = |pod: &Pod, node: &str| pod.spec.as_ref().unwrap().node_name.as_deref() == Some(node);
+    let is_safe = |pod: &Pod| is_on(pod, "node-1") && condition("Ready")(pod);
+    cluster.wait_all("app=hello", |pods: &[Pod]| pods.iter().filter(|pod| is_safe(pod)).count() == 3).await?;
     Ok(())
 }
 

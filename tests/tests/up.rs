@@ -167,6 +167,7 @@ fn an_up_that_is_cut_short_at_any_step_leaves_nothing_to_trip_over() {
             PATH=$HOME/slow:$PATH skiff up --nodes 2 2>steps & exec 3<steps; rm steps
             for step in $(seq {steps}); do read -r <&3; done; kill -{signal} $!; ! wait $!"
         ));
+        host.fails("skiff node add", "skiff up");
         host.run("skiff up --nodes 1");
         assert_eq!(host.run(READY_NODES), "1");
         assert_eq!(host.run("skiff status | grep -c '^init'; skiff destroy"), "1");

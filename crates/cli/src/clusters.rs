@@ -86,6 +86,7 @@ impl Command {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("bound_to", |option| option.hide(true)))]
 pub struct Run {
     #[command(flatten)]
     options: Box<UpOptions>,

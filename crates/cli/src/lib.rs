@@ -37,7 +37,7 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Cluster(clusters::Command),
-    /// Run a command beside a fresh cluster, and destroy the cluster after it
+    /// Run a command beside a fresh cluster, named run-PID, and destroy the cluster after it
     Run(clusters::Run),
     /// Add nodes, break them on purpose, and look inside
     #[command(subcommand)]

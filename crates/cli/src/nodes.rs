@@ -50,7 +50,7 @@ impl Command {
                 let name = nodes::add(cluster, options, &mut |step| steps.done(step))?;
                 steps.aside(|| writeln!(stdout(), "{name}"))?;
             }
-            Self::Stop { node } => nodes::stop(cluster, &node).map(|()| done(format!("Cut the power of {node}")))?,
+            Self::Stop { node } => nodes::stop(cluster, &node).map(|()| done(format!("{node} is without power")))?,
             Self::Start { node } => {
                 let steps = Steps::begin();
                 nodes::start(cluster, &node, &mut |step| steps.done(step))?;
@@ -59,7 +59,7 @@ impl Command {
                 nodes::partition(cluster, &node, from)?;
                 done(format!("Cut {node} off from {from}"));
             }
-            Self::Heal { node } => nodes::heal(cluster, &node).map(|()| done(format!("Connected {node} again")))?,
+            Self::Heal { node } => nodes::heal(cluster, &node).map(|()| done(format!("{node} is connected")))?,
             Self::Rm { node, force } => {
                 nodes::remove(cluster, &node, force).map(|()| done(format!("Removed {node}")))?
             }

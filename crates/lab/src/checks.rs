@@ -37,6 +37,15 @@ pub fn programs(settings: &Settings) -> Result<()> {
     ))
 }
 
+pub fn shared_folders(settings: &Settings) -> Result<()> {
+    let mut all = settings.nodes.iter().flat_map(|node| node.traits.folders.iter().map(|it| (&node.name, &it.host)));
+    all.find(|(_, folder)| folder.try_exists().is_ok_and(|exists| !exists)).map_or(Ok(()), |(node, folder)| {
+        let help =
+            "make it again, even empty or as a link; once the cluster is up, `skiff node rm` can remove the node";
+        Err(problem(format!("{node} shares {}, which is gone", folder.display()), help))
+    })
+}
+
 /// A simulated node has two sockets in the fleet, and a real one about ten files in the supervisor.
 pub fn open_files(settings: &Settings) -> Result<()> {
     let needed = 100 + settings.nodes.iter().map(|node| if node.is_real() { 10 } else { 2 }).sum::<u64>();

@@ -1,14 +1,15 @@
 //! The cluster file of `skiff up -f`, in YAML or JSON. Each value is checked as it is read, so an error has its line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use serde::de::Visitor;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
-use skiff_model::{Quantity, Taint, names, nearest};
+use skiff_model::{Quantity, Taint, nearest};
 
 use crate::mirror::{self, Mirror};
 use crate::node::{self, Folder, Runtime};
@@ -18,7 +19,7 @@ use crate::settings::{MAX_SIMULATED_NODES, Port, Request};
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct File {
-    nodes: Option<Vec<Group>>,
+    nodes: Option<Groups>,
     runtime: Option<Runtime>,
     offline: Option<bool>,
     ports: Vec<Port>,
@@ -32,12 +33,15 @@ struct File {
     oci_runtime: Option<PathBuf>,
 }
 
+/// A list, or just a number.
+struct Groups(Vec<Group>);
+
 /// Nodes that are alike.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Group {
     name: Option<NodeName>,
-    count: Option<u16>,
+    count: Option<Count>,
     runtime: Option<Runtime>,
     zone: Option<LabelValue>,
     labels: BTreeMap<LabelKey, LabelValue>,
@@ -57,12 +61,15 @@ struct NodeLoss {
 pub fn fill_in(options: UpOptions, path: &Path) -> Result<UpOptions> {
     let (file, base) = (read(&std::fs::read(path)?)?, path.parent().unwrap_or(path));
     ensure!(options.nodes.is_none() || file.nodes.is_none(), "it lists the nodes, so leave out --nodes");
+    if let Some(missing) = file.manifests.iter().find(|manifest| !base.join(manifest).exists()) {
+        bail!("there is no manifest {}", base.join(missing).display());
+    }
     // A word alone, such as crun, is a program on the PATH.
     let program = |it: PathBuf| if it.components().count() > 1 { base.join(it) } else { it };
     let file_or_name = |it: PathBuf| Some(base.join(&it)).filter(|path| path.exists()).unwrap_or(it);
     let mirrors = file.mirrors.into_iter().map(|(registry, url)| Mirror { registry: registry.0, url: url.0 });
     Ok(UpOptions {
-        described_nodes: file.nodes.map(|groups| requests(groups, base)).transpose()?,
+        described_nodes: file.nodes.map(|groups| requests(groups.0, base)).transpose()?,
         runtime: options.runtime.or(file.runtime),
         offline: options.offline || file.offline == Some(true),
         online: options.online || (file.offline == Some(false) && !options.offline),
@@ -107,7 +114,9 @@ fn explain(error: serde_saphyr::Error) -> anyhow::Error {
 
 /// A node's name depends on the file alone, so that a second `up` finds the nodes that the first one made.
 fn requests(groups: Vec<Group>, base: &Path) -> Result<Vec<Request>> {
-    let (mut requests, mut nameless) = (Vec::new(), 1..);
+    let named: Vec<_> = groups.iter().filter_map(|group| Some(group.name.as_ref()?.0.clone())).collect();
+    let mut usual_names = (1..).map(|number| format!("node-{number}")).filter(|name| !named.contains(name));
+    let mut requests = Vec::new();
     for Group { name, count, runtime, zone, labels, taints, size, folders } in groups {
         let options = NodeOptions {
             node: None,
@@ -118,10 +127,10 @@ fn requests(groups: Vec<Group>, base: &Path) -> Result<Vec<Request>> {
             size: size.into_iter().map(|(resource, amount)| (resource.0, amount.0)).collect(),
             folder: folders,
         };
-        let model = options.request(base)?;
+        let (model, count) = (options.request(base)?, count.map(|count| count.0));
         for number in 1..=count.unwrap_or(1) {
             let name = match (&name, count) {
-                (None, _) => format!("node-{}", nameless.next().unwrap_or(0)),
+                (None, _) => usual_names.next().unwrap_or_default(),
                 (Some(name), None) => name.0.clone(),
                 (Some(name), Some(_)) => node::name(&format!("{}-{number}", name.0)).map_err(anyhow::Error::msg)?,
             };
@@ -132,7 +141,36 @@ fn requests(groups: Vec<Group>, base: &Path) -> Result<Vec<Request>> {
             "a cluster has at most {MAX_SIMULATED_NODES} nodes"
         );
     }
-    Ok(requests)
+    let mut seen = BTreeSet::new();
+    let repeated = requests.iter().filter_map(|request| request.name.clone()).find(|name| !seen.insert(name.clone()));
+    repeated.map_or(Ok(requests), |name| Err(anyhow!("it has two nodes named {name}")))
+}
+
+impl<'de> Deserialize<'de> for Groups {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Groups {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a number of nodes, or a list of them")
+    }
+
+    fn visit_u64<E: serde::de::Error>(self, number: u64) -> Result<Self, E> {
+        Ok(Self(vec![Group { count: Some(Count(count(&number.to_string()).map_err(E::custom)?)), ..Group::default() }]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Self)
+    }
+}
+
+fn count(text: &str) -> Result<u16, String> {
+    let count = text.parse().ok().filter(|&count| count <= MAX_SIMULATED_NODES);
+    count.ok_or_else(|| format!("write a whole number, at most {MAX_SIMULATED_NODES}"))
 }
 
 /// Reads a scalar as it was written, so that `1.10` stays `1.10`. It is checked while the reader knows its line.
@@ -166,10 +204,11 @@ macro_rules! checked {
 }
 
 checked! {
-    #[derive(PartialEq, Eq, PartialOrd, Ord)] LabelKey(String) = |key| names::check_label(key, "").map(|()| key.into());
+    #[derive(PartialEq, Eq, PartialOrd, Ord)] LabelKey(String) = options::label_key;
     #[derive(PartialEq, Eq, PartialOrd, Ord)] Resource(String) = node::resource;
     #[derive(PartialEq, Eq, PartialOrd, Ord)] Registry(String) = mirror::registry;
     MirrorUrl(String) = mirror::url;
+    Count(u16) = count;
     NodeName(String) = node::name;
     LabelValue(String) = options::label_value;
     TaintText(Taint) = str::parse;

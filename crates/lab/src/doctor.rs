@@ -47,6 +47,7 @@ pub fn examine(name: &Name) -> Result<Vec<Finding>> {
     if settings.needs_root() {
         findings.extend([kernel(), judge("The programs for real nodes are installed", checks::programs(&settings))]);
         findings.extend(containerd(&settings));
+        findings.extend(checks::shared_folders(&settings).err().map(Finding::Bad));
         findings.extend(as_root(&home, to_start));
     }
     findings.extend(match (&cluster, settings.place) {

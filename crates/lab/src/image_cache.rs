@@ -1,11 +1,11 @@
 //! Lets the nodes of all clusters in one home download each layer once.
 //!
 //! Each node has this as a registry mirror on its loopback, for content by digest. The cache never downloads. On a miss
-//! it says "not found", the node's containerd fetches the content with its own credentials, proxy and settings, and the
+//! it says so, the node's containerd fetches the content with its own credentials, proxy and settings, and the
 //! cache takes it from that node's disk. Other nodes that ask meanwhile wait. A name is always resolved by its
 //! registry, so tags are never stale, and a pull that the registry would refuse still fails.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::OwnedFd;
@@ -23,12 +23,13 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use tokio_util::io::ReaderStream;
 
-use crate::checks;
 use crate::cluster::through;
 use crate::home::Home;
 use crate::namespaces::in_network_of;
 use crate::node::Node;
 use crate::processes::Process;
+use crate::settings::Settings;
+use crate::{checks, mirror};
 
 pub const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 10247);
 /// Beside the clusters' folders, none of which can have this name.
@@ -36,21 +37,29 @@ const FOLDER: &str = ".image-cache";
 const MOST_BYTES: u64 = 10 << 30;
 /// A node whose downloads have not grown for this long has given up, and another may try.
 const STALL: Duration = Duration::from_secs(10);
+/// containerd reports only the first host's error, which is our miss. So after a failure the node pulls without us for
+/// longer than its agent ever backs off, and its next try shows the registry's own words.
+const TIME_ASIDE: Duration = Duration::from_secs(360);
+const MISS: &str = r#"{"errors": [{"code": "UNKNOWN", "message": "the download from the registry failed; the next tries will say why"}]}"#;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
 /// One node's containerd.
 struct Client {
     content: PathBuf,
+    registries: PathBuf,
+    mirrors: BTreeMap<String, String>,
     downloading: Mutex<BTreeSet<String>>,
 }
 
 /// For the supervisor, which runs in the cluster's folder.
-pub fn serve(node: &Node, init: &Process) -> Result<impl Future<Output = ()> + use<>> {
+pub fn serve(settings: &Settings, node: &Node, init: &Process) -> Result<impl Future<Output = ()> + use<>> {
     let listener = in_network_of(init, || checks::listen(ADDRESS.into()))?;
     listener.set_nonblocking(true)?;
     let content = Path::new(&node.containerd_folder()).join("io.containerd.content.v1.content");
-    let service =
-        axum::Router::new().fallback(answer).with_state(Arc::new(Client { content, downloading: Mutex::default() }));
+    let (registries, mirrors) = (Path::new(&node.skiff_folder()).join("registries"), settings.mirrors.clone());
+    mirror::write_hosts(&registries, &mirrors, true)?;
+    let client = Client { content, registries, mirrors, downloading: Mutex::default() };
+    let service = axum::Router::new().fallback(answer).with_state(Arc::new(client));
     let serving = axum::serve(tokio::net::TcpListener::from_std(listener)?, service);
     Ok(async { _ = serving.await })
 }
@@ -62,11 +71,11 @@ async fn answer(State(client): State<Arc<Client>>, method: Method, uri: Uri) -> 
         .rsplit_once("/sha256:")
         .map(|it| it.1.to_owned())
         .filter(|it| method == Method::GET && is_digest(it));
+    let Some(digest) = digest else { return StatusCode::NOT_FOUND.into_response() };
     let (sender, found) = tokio::sync::oneshot::channel();
     // A thread of its own, as it may wait for long on a lock, and must not hold up the supervisor's end.
-    _ = std::thread::Builder::new()
-        .spawn(move || digest.map(|digest| client.find_or_collect(&digest, |file| _ = sender.send(file))));
-    let Ok(Some(file)) = found.await else { return StatusCode::NOT_FOUND.into_response() };
+    _ = std::thread::Builder::new().spawn(move || client.find_or_collect(&digest, |file| _ = sender.send(file)));
+    let Ok(Some(file)) = found.await else { return (StatusCode::PRECONDITION_FAILED, MISS).into_response() };
     let length = file.metadata().map_or(0, |metadata| metadata.len());
     let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 256 << 10));
     ([(http::header::CONTENT_LENGTH, length)], body).into_response()
@@ -90,15 +99,21 @@ impl Client {
         let claim = File::create(&claim_path)?;
         claim.lock()?;
         if let Some(file) = find() {
+            _ = fs::remove_file(claim_path);
             reply(Some(file));
-        } else {
-            self.downloading.lock().insert(digest.into());
-            reply(None);
-            self.wait_for(digest).map(|blob| fs::hard_link(blob, &path));
-            self.downloading.lock().remove(digest);
+            return Ok(());
         }
+        self.downloading.lock().insert(digest.into());
+        reply(None);
+        let kept = self.wait_for(digest).map(|blob| fs::hard_link(blob, &path));
+        self.downloading.lock().remove(digest);
         _ = fs::remove_file(claim_path);
         drop(claim);
+        if kept.is_none() {
+            mirror::write_hosts(&self.registries, &self.mirrors, false)?;
+            std::thread::sleep(TIME_ASIDE);
+            return mirror::write_hosts(&self.registries, &self.mirrors, true);
+        }
         let disk = rustix::fs::fstatvfs(&cache)?;
         trim(&cache, |total| total <= MOST_BYTES && total <= disk.f_bavail * disk.f_frsize / 4).map(drop)
     }

@@ -14,17 +14,17 @@ use serde_json::{Value, json};
 use skiff_control::api::{Api, ApiError};
 use skiff_control::certificates::{Purpose, obtain};
 use skiff_control::wait;
-use skiff_model::{Key, Kind};
+use skiff_model::{Key, Kind, names};
 use skiff_network::Subnets;
 use skiff_pki::{pinning, write_private};
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
 use crate::credentials::SERVER_NAME;
-use crate::joins::ADDRESS_ANNOTATION;
+use crate::joins::{ADDRESS_ANNOTATION, SUFFIX, tunnel_id};
 use crate::node::{self, Node, Runtime};
 use crate::options::Programs;
-use crate::settings::{Place, Settings};
+use crate::settings::{Place, Settings, Tunnel};
 use crate::tokens::address_toward;
 use crate::{Progress, problem};
 
@@ -41,7 +41,7 @@ pub struct JoinOptions {
     /// Of the cluster's certificate authority. The token goes to no server that lacks it
     #[arg(long, value_name = "sha256:HEX")]
     ca_hash: String,
-    /// The node's name [default: this machine's]
+    /// The node's name, which gets .remote added [default: this machine's]
     #[arg(long, value_name = "NAME", value_parser = node::name)]
     node: Option<String>,
     #[command(flatten)]
@@ -49,12 +49,14 @@ pub struct JoinOptions {
 }
 
 impl JoinOptions {
-    /// The node's number and the subnets are yet to be learned.
+    /// The node's number, its tunnel and the subnets are yet to be learned.
     pub(crate) fn settings(&self) -> Result<Settings> {
         let host = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
         let name = self.node.clone().or_else(|| node::name(host.split('.').next()?).ok());
-        let name =
-            name.ok_or_else(|| problem(format!("{host:?} cannot be a node's name"), "choose one with --node"))?;
+        let name = name.map(|name| name + SUFFIX).filter(|name| names::label_value(name).is_empty());
+        let name = name.ok_or_else(|| {
+            problem("that cannot be a node's name", "give --node one of at most 56 letters and digits")
+        })?;
         let node = Node {
             name,
             runtime: Runtime::Containerd,
@@ -62,10 +64,13 @@ impl JoinOptions {
             state: Default::default(),
             traits: Default::default(),
         };
-        let mut settings =
-            Settings { nodes: vec![node], place: Place::Elsewhere(*self.server.ip()), ..Settings::default() };
+        let mut settings = Settings { nodes: vec![node], place: self.place(0), ..Settings::default() };
         self.programs.change(&mut settings)?;
         Ok(settings)
+    }
+
+    fn place(&self, tunnel_id: u32) -> Place {
+        Place::Elsewhere(Tunnel { machine: *self.server.ip(), id: tunnel_id })
     }
 
     /// Leaves the node's credentials in its folder, and its addresses in `settings`.
@@ -92,8 +97,9 @@ impl JoinOptions {
 
         let files = json!({"client-certificate": "client.crt", "client-key": "client.key"});
         let api = connect(&folder, self.server.into(), &authority, files.clone()).await?;
-        let (subnets, number) = Subnets::around(register(&api, &name, &own_address.to_string()).await?);
-        (settings.subnets, settings.nodes[0].number) = (Some(subnets), number);
+        let (pods, tunnel_id) = register(&api, &name, &own_address.to_string()).await?;
+        let (subnets, number) = Subnets::around(pods);
+        (settings.subnets, settings.nodes[0].number, settings.place) = (Some(subnets), number, self.place(tunnel_id));
         let address = subnets.node(number).addr();
         obtain(&api, &folder, &name, Purpose::Server(address.into())).await.map_err(|error| anyhow!(error))?;
         done(&format!("Got the address {address}, and {} for pods", subnets.pods(number)));
@@ -124,8 +130,8 @@ async fn connect(folder: &Path, server: SocketAddr, authority: &str, user: Value
     Ok(Api::new(skiff_control::connect(&file).await?, "skiff"))
 }
 
-/// Gives the addresses for its pods.
-async fn register(api: &Api, name: &str, own_address: &str) -> Result<ipnet::Ipv4Net> {
+/// Gives the addresses for its pods, and the identifier of its tunnel.
+async fn register(api: &Api, name: &str, own_address: &str) -> Result<(ipnet::Ipv4Net, u32)> {
     let object = json!({"metadata": {"name": name, "annotations": {ADDRESS_ANNOTATION: own_address}}});
     let nodes = Kind::NODE.collection_path("");
     match api.write(Method::POST, &nodes, &object).await {
@@ -136,7 +142,9 @@ async fn register(api: &Api, name: &str, own_address: &str) -> Result<ipnet::Ipv
         outcome => outcome,
     }
     .context("cannot register the node")?;
-    let given = wait::until(api, &nodes, Some(name), |node: Value| node["spec"]["podCIDR"].as_str()?.parse().ok());
+    let given = wait::until(api, &nodes, Some(name), |node: Value| {
+        Some((node["spec"]["podCIDR"].as_str()?.parse().ok()?, tunnel_id(node["metadata"]["uid"].as_str()?)))
+    });
     let full = |_| {
         problem(
             format!("the cluster has {} joined machines already", Subnets::JOINED.len()),

@@ -19,6 +19,8 @@ use skiff_network::Subnets;
 
 /// On the Node of a joined machine: where that machine takes the tunnel's packets.
 pub const ADDRESS_ANNOTATION: &str = "skiff.dev/tunnel-address";
+/// How the name of each joined node ends, and that of no other. So no token can pass for a node of the lab.
+pub const SUFFIX: &str = ".remote";
 
 #[derive(clap::Args, Debug)]
 pub struct Options {
@@ -29,14 +31,21 @@ pub struct Options {
 
 /// Runs on the host, with the hub's network namespace as standard input.
 pub fn main(Options { kubeconfig, block }: Options) -> Result<()> {
-    component::run(async {
+    let hub = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let outcome = component::run(async {
         let client = skiff_control::connect(&kubeconfig).await?;
         let runtime = Runtime::new("skiff-joins", client, Clock::System, Random::from_os());
         let (subnets, _) = Subnets::around(block);
-        tunnels::start(&runtime, subnets, File::from(std::io::stdin().as_fd().try_clone_to_owned()?))?;
+        tunnels::start(&runtime, subnets, hub.try_clone()?)?;
         approval::start(&runtime, subnets);
         match runtime.run().await {}
-    })
+    });
+    outcome.and(crate::block_on(tunnels::remove_all(&hub)))
+}
+
+/// The VXLAN identifier of a node's link. A link takes frames from anyone who has that, so it is not reused.
+pub fn tunnel_id(node_uid: &str) -> u32 {
+    u32::from_str_radix(&crate::sha256(node_uid.as_bytes())[..6], 16).unwrap_or_default()
 }
 
 #[derive(Default, Deserialize)]
@@ -63,7 +72,7 @@ struct Status {
 impl Node {
     /// `None` unless it has joined.
     fn machine(&self) -> Option<Ipv4Addr> {
-        self.metadata.annotation(ADDRESS_ANNOTATION)?.parse().ok()
+        self.metadata.annotation(ADDRESS_ANNOTATION).filter(|_| self.metadata.name.ends_with(SUFFIX))?.parse().ok()
     }
 }
 

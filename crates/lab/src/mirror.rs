@@ -1,8 +1,11 @@
 //! A registry's mirror: where nodes look first for that registry's images.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::str::FromStr;
 
+use anyhow::Result;
 use http::Uri;
 use http::uri::Authority;
 
@@ -37,10 +40,22 @@ pub fn url(text: &str) -> Result<String, String> {
         .ok_or("the URL must start with http:// or https://, and have no password or query".into())
 }
 
-/// containerd's `hosts.toml`. It asks the cache, then the mirror, and then the registry itself.
-pub fn hosts_file(mirror: Option<&str>) -> String {
-    let cache = format!("[host.'http://{}']\ncapabilities = ['pull']\n", crate::image_cache::ADDRESS);
-    cache + &mirror.map(|url| format!("[host.'{url}']\ncapabilities = ['pull', 'resolve']\n")).unwrap_or_default()
+/// Writes each `hosts.toml` in a node's folder of registries, but for those that are linked to the host's own.
+/// containerd reads them at each pull, and asks the cache, then the mirror, and then the registry itself.
+pub fn write_hosts(folder: &Path, mirrors: &BTreeMap<String, String>, through_cache: bool) -> Result<()> {
+    let cache =
+        through_cache.then(|| format!("[host.'http://{}']\ncapabilities = ['pull']\n", crate::image_cache::ADDRESS));
+    let registries = mirrors.iter().map(|(registry, url)| (&**registry, Some(url))).chain([("_default", None)]);
+    for (folder, url) in registries.map(|(name, url)| (folder.join(name), url)).filter(|it| !it.0.is_symlink()) {
+        let mirror = url.map(|url| format!("[host.'{url}']\ncapabilities = ['pull', 'resolve']\n"));
+        _ = std::fs::create_dir(&folder);
+        // containerd 1.6 takes a file without a host for a mistake.
+        match [cache.clone(), mirror].into_iter().flatten().collect::<String>() {
+            text if text.is_empty() => _ = std::fs::remove_file(folder.join("hosts.toml")),
+            text => skiff_pki::write_private(&folder.join("hosts.toml"), &text)?,
+        }
+    }
+    Ok(())
 }
 
 /// The port, if the mirror is on this machine's loopback.

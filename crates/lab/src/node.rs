@@ -22,6 +22,10 @@ pub struct Node {
     pub traits: Traits,
 }
 
+pub fn folder(node: &str) -> String {
+    format!("nodes/{node}")
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -33,7 +37,7 @@ impl Node {
 
     /// Within the cluster's folder. A real node sees it as `/var/lib`.
     pub fn folder(&self) -> String {
-        format!("nodes/{}", self.name)
+        folder(&self.name)
     }
 
     /// The part of the node's folder that holds credentials, configuration, volumes and logs.

@@ -5,17 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
-use http::{Method, StatusCode};
-use skiff_control::api::JSON;
-use skiff_model::{Key, Kind, Metadata};
+use skiff_model::names;
 
 use crate::cluster::Name;
 use crate::home::Home;
-use crate::joins::ADDRESS_ANNOTATION;
-use crate::node::{CONTAINERD_SOCKET, Cut, Node, State};
+use crate::node::{self, CONTAINERD_SOCKET, Cut, Node, State};
 use crate::options::NodeOptions;
 use crate::processes::{INIT, Process};
-use crate::running::{Running, refuse_if_joined};
+use crate::running::{Running, forget, refuse_if_joined};
 use crate::settings::Settings;
 use crate::{Progress, block_on, machine, namespaces, problem, up};
 
@@ -76,30 +73,21 @@ fn is_off(cluster: &Name, node: &str) -> anyhow::Error {
 pub fn remove(cluster: &Name, name: &str, with_volumes: bool) -> Result<()> {
     let mut running = Running::lock(cluster)?;
     refuse_if_joined(&running.settings)?;
+    let known = running.settings.node(name).map(drop);
+    // It becomes part of a path.
+    if !names::dns_subdomain(name).is_empty() {
+        return known;
+    }
+    let volumes = std::fs::read_dir(running.cluster.at(node::folder(name)).join("skiff/volumes"));
+    if !with_volumes && volumes.is_ok_and(|mut volumes| volumes.next().is_some()) {
+        return Err(problem(
+            format!("{name} holds persistent volumes"),
+            "delete their claims first; or lose the data with --force, and delete the claims after",
+        ));
+    }
     block_on(async {
-        let (api, path) = (running.api().await?, Kind::NODE.path(&Key::cluster_wide(name)));
-        let node = match running.settings.node(name) {
-            Ok(node) => Some(node.clone()),
-            Err(unknown) => {
-                let object = api.get::<Metadata>(&path, JSON).await.ok();
-                object.filter(|it| it.metadata.annotation(ADDRESS_ANNOTATION).is_some()).ok_or(unknown)?;
-                None
-            }
-        };
-        if let Some(node) = &node {
-            let volumes = std::fs::read_dir(running.cluster.at(node.skiff_folder()).join("volumes"));
-            if !with_volumes && volumes.is_ok_and(|mut volumes| volumes.next().is_some()) {
-                return Err(problem(
-                    format!("{name} holds persistent volumes"),
-                    "delete their claims first, or lose them with --force",
-                ));
-            }
-            running.change(|settings| settings.nodes.retain(|other| other.name != name)).await?;
-        }
-        match api.write(Method::DELETE, &path, &serde_json::json!({})).await {
-            Err(error) if !error.is(StatusCode::NOT_FOUND) => Err(error).context("cannot delete its Node"),
-            _ => node.map_or(Ok(()), |node| running.cluster.remove_folder(&node.folder())),
-        }
+        running.change(|settings| settings.nodes.retain(|other| other.name != name)).await?;
+        if forget(&running.cluster, &running.api().await?, name).await? { Ok(()) } else { known }
     })
 }
 

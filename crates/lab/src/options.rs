@@ -15,6 +15,7 @@ use crate::node::{self, Folder, Runtime, State, Traits};
 use crate::settings::{MAX_SIMULATED_NODES, Port, Request, Settings};
 use crate::{cluster_file, machine, problem, unknown};
 
+const ZONE: &str = "topology.kubernetes.io/zone";
 const USUAL_NODES: u16 = 3;
 pub const LEAST_NOTICE_SECONDS: u32 = 5;
 
@@ -122,7 +123,7 @@ impl UpOptions {
         let (has, asked) = (settings.nodes.len(), self.nodes.map(usize::from));
         let swaps_runtime = has > 0 && self.runtime.is_some_and(|runtime| runtime != settings.runtime);
         if asked.is_some_and(|asked| asked < has) || swaps_runtime {
-            let what = format!("the cluster {name} exists, with --nodes {has} --runtime {}", settings.runtime);
+            let what = format!("the cluster {name} exists, with {has} nodes and --runtime {}", settings.runtime);
             let [up, rm, destroy] = ["up", "node rm", "destroy"].map(|command| name.command(command));
             let help = format!(
                 "resume it with `{up}`, shrink it with `{rm}`, remove it with `{destroy}`, or use another --name"
@@ -150,6 +151,10 @@ impl UpOptions {
         }
         if let Some(ports) = &self.ports {
             ports.iter().try_for_each(|port| check_port(port, &settings))?;
+            let mut taken = std::collections::BTreeSet::new();
+            if let Some(port) = ports.iter().find(|port| !taken.insert(port.on_host())) {
+                anyhow::bail!("the file lists the port {} twice", port.host);
+            }
             settings.ports.clone_from(ports);
         }
         let least = [("memory", self.min_free_memory), ("disk", self.min_free_disk), ("pids", self.min_free_pids)];
@@ -213,7 +218,11 @@ pub struct NodeOptions {
 impl NodeOptions {
     /// Folders of the host are relative to `base`.
     pub(crate) fn request(self, base: &Path) -> Result<Request> {
-        let zone = self.zone.map(|zone| ("topology.kubernetes.io/zone".into(), zone));
+        let zone = self.zone.map(|zone| (ZONE.into(), zone));
+        anyhow::ensure!(
+            zone.is_none() || self.label.iter().all(|(key, _)| key != ZONE),
+            "the zone is given as a label too"
+        );
         let settle = |folder: Folder| {
             let host = base.join(&folder.host).canonicalize();
             Ok(Folder { host: host.with_context(|| format!("cannot share {}", folder.host.display()))?, ..folder })
@@ -238,7 +247,14 @@ pub fn label_value(text: &str) -> Result<String, String> {
 
 fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
-    names::check_label(key, value).map(|()| (key.into(), value.into()))
+    Ok((label_key(key)?, label_value(value)?))
+}
+
+pub fn label_key(text: &str) -> Result<String, String> {
+    if ["kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch"].contains(&text) {
+        return Err(format!("a node sets the label {text} itself"));
+    }
+    names::check_label(text, "").map(|()| text.into())
 }
 
 fn size(text: &str) -> Result<(String, Quantity), String> {

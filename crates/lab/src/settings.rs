@@ -65,8 +65,15 @@ pub enum Place {
     #[default]
     Loopback,
     Hub,
-    /// In the hub of the machine at this address. This one has a single node, and nothing else.
-    Elsewhere(Ipv4Addr),
+    /// In the hub of another machine. This one has a single node, and nothing else.
+    Elsewhere(Tunnel),
+}
+
+/// A VXLAN link, as one of its ends sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tunnel {
+    pub machine: Ipv4Addr,
+    pub id: u32,
 }
 
 /// Where other machines reach the API server to join, until the last token expires.
@@ -115,7 +122,7 @@ impl Settings {
         let (mut usual_names, mut real, mut simulated) =
             ((1..).map(|number| format!("node-{number}")), 1..=Subnets::MAX_NODES, 1..=MAX_SIMULATED_NODES);
         for Request { name, runtime, traits } in requests {
-            if let Place::Elsewhere(server) = self.place {
+            if let Place::Elsewhere(Tunnel { machine: server, .. }) = self.place {
                 return Err(problem(format!("this machine only joined a cluster at {server}"), "add nodes there"));
             }
             let name = name.or_else(|| usual_names.find(|name| !names.contains(name))).unwrap_or_default();
@@ -141,7 +148,13 @@ impl Settings {
 
     pub fn node(&self, name: &str) -> Result<&Node> {
         let found = self.nodes.iter().find(|node| node.name == name);
-        found.ok_or_else(|| unknown("node on this machine", name, self.nodes.iter().map(|node| &*node.name)))
+        if found.is_none() && name.ends_with(crate::joins::SUFFIX) && self.has_control_plane() {
+            return Err(problem(
+                format!("{name} is no node of this machine"),
+                "if it has joined, run this command on its own",
+            ));
+        }
+        found.ok_or_else(|| unknown("node", name, self.nodes.iter().map(|node| &*node.name)))
     }
 
     pub fn real_nodes(&self) -> impl Iterator<Item = &Node> + Clone {

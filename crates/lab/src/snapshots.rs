@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use skiff_store::{Revision, latest_revision, skip_to};
 
 use crate::cluster::{Cluster, Name};
 use crate::home::Home;
@@ -45,6 +46,7 @@ pub fn save(name: &Name, snapshot: &Name, may_replace: bool) -> Result<()> {
     })
     .and_then(|()| {
         fs::write(draft.join(NODES), serde_json::to_vec(&settings.nodes)?)?;
+        rustix::fs::syncfs(fs::File::open(&draft)?)?;
         let flags = if exists { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
         Ok(renameat_with(CWD, &draft, CWD, cluster.at(folder), flags)?)
     });
@@ -64,18 +66,24 @@ pub fn restore(name: &Name, snapshot: &Name, done: Progress) -> Result<()> {
 
 /// Stops the cluster and replaces its data. Containers go too, as they know of what happened since.
 pub(crate) async fn put_back(cluster: &Cluster, settings: &mut Settings, snapshot: &str) -> Result<()> {
-    let saved = folder(snapshot);
-    stop::stop(cluster).await?;
-    cluster.save(settings)?;
-    let [store, draft] = ["store", DRAFT].map(|folder| cluster.at(folder));
+    let (saved, [store, draft]) = (folder(snapshot), ["store", &format!("{DRAFT}/store")].map(|it| cluster.at(it)));
+    // What is likeliest to fail comes first, while nothing has changed.
     cluster.remove_folder(DRAFT)?;
-    skiff_store::copy_ahead(&cluster.at(&saved).join("store"), &draft, &store).context("cannot restore the objects")?;
+    cluster.make_folder(DRAFT)?;
+    copy(cluster, &[Path::new(&saved).join("store")], DRAFT)?;
+    let own = latest_revision(&draft).context("cannot read the snapshot's objects")?;
+    cluster.save(settings)?;
+
+    stop::stop(cluster).await?;
+    // No revision may get a second meaning, also if the store that gave it out is damaged.
+    let old = latest_revision(&store).map_or(own.0 + (1 << 40), |revision| revision.0);
+    skip_to(&draft, Revision(old.max(own.0) + 1))?;
     renameat_with(CWD, &draft, CWD, &store, RenameFlags::EXCHANGE)?;
     cluster.remove_folder(DRAFT)?;
     cluster.remove_folder("nodes")?;
-    settings
-        .real_nodes()
-        .try_for_each(|node| copy_disk(cluster, &format!("{saved}/{}", node.folder()), &node.folder()))?;
+    // The `up` that finishes a restore may add nodes.
+    let disks = settings.real_nodes().map(|node| (format!("{saved}/{}", node.folder()), node.folder()));
+    disks.filter(|(from, _)| cluster.at(from).exists()).try_for_each(|(from, to)| copy_disk(cluster, &from, &to))?;
     settings.restoring = None;
     cluster.save(settings)
 }
@@ -89,7 +97,8 @@ pub fn list(name: &Name) -> Result<Vec<(String, Timestamp)>> {
 
 pub fn remove(name: &Name, snapshot: &Name) -> Result<()> {
     let cluster = lock(name)?;
-    ensure!(cluster.settings()?.restoring.is_none(), "a restore was cut short; `{}` finishes it", name.command("up"));
+    let is_needed = cluster.settings()?.restoring.as_deref() == Some(snapshot.as_str());
+    ensure!(!is_needed, "its restore was cut short; `{}` finishes it", name.command("up"));
     // By way of the draft, so that half a snapshot never has a name.
     cluster.remove_folder(DRAFT)?;
     fs::rename(cluster.at(existing(&cluster, snapshot)?), cluster.at(DRAFT))?;

@@ -93,7 +93,7 @@ impl Status {
             id: cluster.id,
             runtime: settings.runtime,
             server: settings.has_control_plane().then(|| format!("https://{}", settings.server())),
-            joined: if let Place::Elsewhere(server) = settings.place { Some(server) } else { None },
+            joined: if let Place::Elsewhere(tunnel) = settings.place { Some(tunnel.machine) } else { None },
             folder: cluster.path.to_string_lossy().into_owned().into(),
             subnet: subnets.map(|subnets| subnets.all()),
             host_address: subnets.map(|subnets| subnets.host().addr()),

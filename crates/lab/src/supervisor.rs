@@ -20,6 +20,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use skiff_network::Netlink;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixListener;
 use tokio::process::Command;
@@ -57,9 +58,10 @@ pub fn main(Options { id, cluster_name }: Options) -> Result<()> {
     rustix::thread::disable_transparent_huge_pages(false)?;
     let settings = Settings::read(Path::new(SETTINGS))?;
     let listeners = vec![UnixStream::from(std::io::stdout().as_fd().try_clone_to_owned()?)].into();
-    let (nodes, hub, fleet, restarts) = Default::default();
+    let (nodes, hub, tunnel_end, fleet, restarts) = Default::default();
     // Each of its tasks refers to it for as long as the process lives.
-    let supervisor = &*Box::leak(Box::new(Supervisor { id, settings, nodes, hub, fleet, restarts, listeners }));
+    let supervisor =
+        &*Box::leak(Box::new(Supervisor { id, settings, nodes, hub, tunnel_end, fleet, restarts, listeners }));
     crate::block_on(async {
         let (mut terminate, duties) = (signal(SignalKind::terminate())?, LocalSet::new());
         supervisor.settings.bound_to.map(|pid| duties.spawn_local(supervisor.end_with(pid, cluster_name)));
@@ -68,7 +70,7 @@ pub fn main(Options { id, cluster_name }: Options) -> Result<()> {
             _ = terminate.recv() => {}
         }
         drop(duties);
-        supervisor.leave_tunnels().await;
+        _ = supervisor.leave_tunnel().await;
         stop_the_rest(&supervisor.id, User::current()).await
     })
 }
@@ -80,6 +82,8 @@ struct Supervisor {
     /// As they are wanted now.
     nodes: RefCell<Vec<Node>>,
     hub: OnceCell<Hub>,
+    /// On a joined machine, the namespace that has the link to the hub.
+    tunnel_end: RefCell<Option<Netlink>>,
     fleet: fleet::Fleet,
     restarts: RefCell<Vec<Restarts>>,
     /// The commands that hear the reports.

@@ -43,7 +43,7 @@ pub fn create(name: &Name, life: SignedDuration, address: Option<Ipv4Addr>) -> R
     let address = address.filter(|it| !it.is_loopback() && !it.is_unspecified()).ok_or_else(|| {
         problem(
             "cannot tell where other machines reach this one",
-            "name one of its addresses on their network with --address",
+            "give --address one of its addresses on their network, and not on the loopback",
         )
     })?;
     let expires = whole_second(Timestamp::now().checked_add(life).context("that is too long")?);

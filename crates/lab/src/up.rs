@@ -5,10 +5,12 @@ mod files;
 mod start;
 mod wait;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use skiff_control::api::Api;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -18,7 +20,7 @@ use crate::join::JoinOptions;
 use crate::node::{Node, State};
 use crate::options::UpOptions;
 use crate::orders::{Line, Order};
-use crate::running::refuse_if_joined;
+use crate::running::{forget, refuse_if_joined};
 use crate::settings::Settings;
 use crate::user::User;
 use crate::{Progress, block_on, checks, images, kubeconfig, problem, snapshots, stop, throwaway};
@@ -133,8 +135,10 @@ impl Up {
     fn carry_out(&mut self, steps: impl AsyncFnOnce(&mut Self) -> Result<()>) -> Result<()> {
         block_on(async {
             let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let mut hang_up = signal(SignalKind::hangup())?;
             let outcome = tokio::select! {
                 outcome = steps(self) => outcome,
+                _ = hang_up.recv() => Err(anyhow!("the terminal was closed")),
                 _ = interrupt.recv() => Err(anyhow!("interrupted")),
                 _ = terminate.recv() => Err(anyhow!("terminated")),
             };
@@ -172,7 +176,7 @@ impl Up {
             supervisor.oversee("the nodes", wait::for_nodes(&api, &fresh, &old, since)).await?;
             wait::label(&api, &fresh).await?;
         } else {
-            wait::through_tunnel(&self.cluster, &mut supervisor, &fresh, since).await?;
+            wait::through_tunnel(&self.cluster, &mut supervisor, &fresh, &old, since).await?;
         }
         let ready = [fresh, old].concat();
         let simulated = ready.iter().filter(|node| !node.is_real()).count();
@@ -189,24 +193,47 @@ impl Up {
     /// Those whose agent has just been started, and those that need only be Ready.
     fn awaited_nodes(&self) -> (Vec<&Node>, Vec<&Node>) {
         let ran = self.before.iter().flat_map(|before| &before.nodes).filter(|node| node.state != State::Off);
-        let ran: std::collections::BTreeSet<_> = ran.map(|node| &node.name).collect();
+        let ran: BTreeSet<_> = ran.map(|node| &node.name).collect();
         let on = self.settings.nodes.iter().filter(|node| node.state == State::On);
         let (fresh, old) = on.partition(|node| self.change != Change::Reloaded || !ran.contains(&node.name));
         (fresh, if self.is_whole { old } else { Vec::new() })
     }
 
+    fn new_nodes(&self) -> Vec<&Node> {
+        let old: BTreeSet<_> = self.before.iter().flat_map(|before| &before.nodes).map(|node| &node.name).collect();
+        self.settings.nodes.iter().filter(|node| !old.contains(&node.name)).collect()
+    }
+
+    async fn forget_new_nodes(&self) -> Result<()> {
+        let nodes = self.new_nodes();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let api = kubeconfig::admin_api(&self.cluster, &self.settings).await?;
+        let each = stream::iter(nodes).map(|node| forget(&self.cluster, &api, &node.name).map_ok(drop));
+        each.buffer_unordered(64).try_collect().await
+    }
+
     /// Removes a new cluster and stops a resumed one. One that was running is left running.
     async fn undo(&self) -> Result<()> {
-        match (&self.before, &self.change) {
-            (None, _) => stop::erase(&self.cluster).await,
-            (Some(before), Change::Started) => stop::stop(&self.cluster).await.and(self.cluster.save(before)),
-            (Some(before), Change::Reloaded) => {
-                self.cluster.save(before)?;
-                Line::order(&self.cluster, Order::Reload).await.map(drop)
+        let Some(before) = &self.before else { return stop::erase(&self.cluster).await };
+        match self.change {
+            Change::None => {
+                let (is_halfway, up) = (self.cluster.settings()?.restoring.is_some(), self.cluster.name.command("up"));
+                return if is_halfway {
+                    Err(problem("the restore is half done", format!("`{up}` finishes it")))
+                } else {
+                    Ok(())
+                };
             }
-            (Some(before), Change::Replaced) => self.replace_supervisor(before, None).await.map(drop),
-            (Some(_), Change::None) => Ok(()),
-        }
+            Change::Started => return stop::stop(&self.cluster).await.and(self.cluster.save(before)),
+            Change::Reloaded => {
+                self.cluster.save(before)?;
+                Line::order(&self.cluster, Order::Reload).await?
+            }
+            Change::Replaced => self.replace_supervisor(before, None).await?,
+        };
+        self.forget_new_nodes().await
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Error {
 type Result<T> = std::result::Result<T, Error>;
 
 /// Stays with the namespace in which it was opened, whichever thread uses it.
+#[derive(Clone)]
 pub struct Netlink(Handle);
 
 impl Netlink {

@@ -72,11 +72,6 @@ impl Subnets {
         self.address(node, 0)
     }
 
-    /// The VXLAN identifier of a joined node's link, which no other cluster on the hub's machine has.
-    pub fn tunnel_id(self, node: u16) -> u32 {
-        self.pods(node).addr().to_bits() >> 8
-    }
-
     pub fn services(self) -> Ipv4Net {
         Ipv4Net::new_assert(self.address(224, 0).addr(), 20)
     }

@@ -28,7 +28,7 @@ pub use list::{Page, Position};
 use memory::Memory;
 pub use mirror::{Decoded, Digest, Mirror};
 pub use object::Object;
-pub use on_disk::copy_ahead;
+pub use on_disk::{latest_revision, skip_to};
 pub use selection::{FieldTest, Selection};
 pub use watch::{Bookmarker, Event, EventKind, Notice, Start, Watch};
 

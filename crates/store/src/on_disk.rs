@@ -112,28 +112,27 @@ fn restore(db: &Database, feed: &dyn Feed) -> Result<Revision, Error> {
     Ok(latest)
 }
 
-/// Makes a store in `target` from the files of one in `source`, at a revision past that of the store in `replaced`.
-/// So no revision gets a second meaning, and each client that watched the old store is told to list again.
-pub fn copy_ahead(source: &Path, target: &Path, replaced: &Path) -> Result<(), Error> {
-    fs::DirBuilder::new().mode(0o700).create(target)?;
-    for file in ["objects.redb", "format"] {
-        fs::copy(source.join(file), target.join(file))?;
-    }
-    let (old, new) = (open_database(replaced)?, open_database(target)?);
-    let advance = || {
-        let next = latest_revision(&old)?.max(latest_revision(&new)?) + 1;
-        let transaction = new.begin_write()?;
-        transaction.open_table(REMOVAL)?.insert((), next)?;
-        Ok::<_, redb::Error>(transaction.commit()?)
+/// Of the store in a folder, which no process may have open.
+pub fn latest_revision(folder: &Path) -> Result<Revision, Error> {
+    let db = open_database(folder)?;
+    let read = || {
+        let transaction = db.begin_write()?;
+        let removal = transaction.open_table(REMOVAL)?.get(())?.map_or(Revision::FIRST.0, |it| it.value());
+        let objects = transaction.open_table(OBJECTS)?;
+        objects.iter()?.try_fold(removal, |latest, entry| Ok::<_, redb::Error>(latest.max(entry?.1.value().0)))
     };
-    advance().map_err(failed)
+    read().map(Revision).map_err(failed)
 }
 
-fn latest_revision(db: &Database) -> Result<u64, redb::Error> {
-    let transaction = db.begin_write()?;
-    let removal = transaction.open_table(REMOVAL)?.get(())?.map_or(Revision::FIRST.0, |it| it.value());
-    let objects = transaction.open_table(OBJECTS)?;
-    objects.iter()?.try_fold(removal, |latest, entry| Ok(latest.max(entry?.1.value().0)))
+/// Has such a store go on from a later revision than its own. Whoever watched from before that must list again.
+pub fn skip_to(folder: &Path, revision: Revision) -> Result<(), Error> {
+    let db = open_database(folder)?;
+    let write = || {
+        let transaction = db.begin_write()?;
+        transaction.open_table(REMOVAL)?.insert((), revision.0)?;
+        Ok::<_, redb::Error>(transaction.commit()?)
+    };
+    write().map_err(failed)
 }
 
 fn failed(cause: impl ToString) -> Error {

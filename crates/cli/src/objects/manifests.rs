@@ -29,7 +29,11 @@ pub fn read(paths: &[PathBuf], mut kinds: Kinds, namespace: &Namespace) -> Resul
             }
         }
     }
-    ensure!(!manifests.is_empty(), "there are no objects in the input");
+    ensure!(
+        !manifests.is_empty(),
+        "there are no objects in {}",
+        Vec::from_iter(paths.iter().map(|it| it.to_string_lossy())).join(", ")
+    );
     Ok(manifests)
 }
 

@@ -1,6 +1,6 @@
 //! Approves the certificates that a machine needs to join and to stay, and no others.
 //!
-//! Whoever holds a token may become a node that does not exist yet. A joined node may renew its own certificate, and
+//! Whoever holds a token may become a joined node that does not exist yet. A joined node may renew its own certificate, and
 //! have one for serving at its own address.
 
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use skiff_model::{Condition, Conditions, Key, Kind, Meta, Refer, Timestamp, obje
 use skiff_network::Subnets;
 use skiff_pki::SigningRequest;
 
-use super::{Node, Status, numbered};
+use super::{Node, SUFFIX, Status, numbered};
 
 pub fn start(runtime: &Runtime, subnets: Subnets) {
     let (requests, nodes) = (runtime.cache::<Request>(), runtime.cache::<Node>());
@@ -62,7 +62,7 @@ impl Loop for Approval {
 /// `None` for a request that is left to an administrator.
 fn judge(spec: &Spec, nodes: &[Arc<Node>], subnets: Subnets) -> Option<Result<(), String>> {
     let asked = SigningRequest::parse(&BASE64_STANDARD.decode(&spec.request).ok()?).ok()?;
-    let name = asked.identity.name.strip_prefix("system:node:")?;
+    let name = asked.identity.name.strip_prefix("system:node:").filter(|name| name.ends_with(SUFFIX))?;
     let is_in = |group| spec.groups.iter().any(|own| own == group);
     if spec.signer_name == CLIENT_SIGNER && is_in("system:bootstrappers") {
         let has_run =

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -12,8 +11,9 @@ use skiff_control::{BoxError, Cache, Cause, LocalAction, Loop, Plan, Queue, Runt
 use skiff_model::Timestamp;
 use skiff_network::{Netlink, Subnets};
 
-use super::{Node, numbered};
+use super::{Node, numbered, tunnel_id};
 use crate::namespaces::in_network_of;
+use crate::settings::Tunnel;
 use crate::supervisor::{BRIDGE, tunnel_link};
 
 /// The loop's one key.
@@ -30,6 +30,15 @@ pub fn start(runtime: &Runtime, subnets: Subnets, hub: File) -> anyhow::Result<(
     Ok(())
 }
 
+/// A hub can linger for minutes after its end, and its links would keep the next from making its own.
+pub async fn remove_all(hub: &File) -> anyhow::Result<()> {
+    let in_hub = in_network_of(hub, || Ok(Netlink::open()?))?;
+    for number in Subnets::JOINED {
+        in_hub.remove(&tunnel_link(number)).await?;
+    }
+    Ok(())
+}
+
 pub struct Tunnels {
     nodes: Cache<Node>,
     subnets: Subnets,
@@ -40,7 +49,7 @@ pub struct Tunnels {
 }
 
 /// For each number, where its link leads, if it has one. A number that is missing may have any.
-type Links = BTreeMap<u16, Option<Ipv4Addr>>;
+type Links = BTreeMap<u16, Option<Tunnel>>;
 
 pub struct Observed {
     pub nodes: Vec<Arc<Node>>,
@@ -65,7 +74,9 @@ impl Loop<Lead> for Tunnels {
             plan.patch(node, json!({"spec": {"podCIDR": pods, "podCIDRs": [pods]}}), "it has no addresses");
         }
         for number in Subnets::JOINED {
-            let to = joined.get(&number).and_then(|node| node.machine());
+            let to = joined
+                .get(&number)
+                .and_then(|node| Some(Tunnel { machine: node.machine()?, id: tunnel_id(&node.metadata.uid) }));
             if made.get(&number) != Some(&to) {
                 plan.local(Lead { number, to }, "the link does not lead to the node's machine");
             }
@@ -78,7 +89,7 @@ impl Loop<Lead> for Tunnels {
 #[derive(Debug, PartialEq)]
 pub struct Lead {
     pub number: u16,
-    pub to: Option<Ipv4Addr>,
+    pub to: Option<Tunnel>,
 }
 
 impl LocalAction<Tunnels> for Lead {
@@ -86,8 +97,8 @@ impl LocalAction<Tunnels> for Lead {
         let (Self { number, to }, link) = (&self, tunnel_link(self.number));
         made.lock().remove(number);
         in_hub.remove(&link).await?;
-        if let Some(machine) = to {
-            on_host.add_vxlan(&link, hub.as_fd(), subnets.tunnel_id(*number), *machine, MTU).await?;
+        if let Some(Tunnel { machine, id }) = to {
+            on_host.add_vxlan(&link, hub.as_fd(), *id, *machine, MTU).await?;
             in_hub.join_bridge(&link, BRIDGE).await?;
             in_hub.route(subnets.pods(*number), subnets.node(*number).addr()).await?;
         }

@@ -48,11 +48,20 @@ fn make_our_own(folder: &Path) -> Result<()> {
     let cover = PathBuf::from(format!("{FOLDER}/covers/{}", &sha256(folder.as_os_str().as_bytes())[..16]));
     fs::create_dir_all(&cover)?;
     fs::set_permissions(&cover, folder.metadata()?.permissions())?;
+    // Only what pods have filled stays from the last boot. The rest stood for entries that may have changed since.
+    for (entry, metadata) in fs::read_dir(&cover)?.flatten().filter_map(|it| Some((it.path(), it.metadata().ok()?))) {
+        _ = if metadata.is_symlink() || metadata.len() == 0 && !metadata.is_dir() {
+            fs::remove_file(entry)
+        } else {
+            fs::remove_dir(entry)
+        };
+    }
     let mut trees = Vec::new();
     for entry in fs::read_dir(folder)? {
         let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-        if let Ok(target) = path.read_link() {
-            _ = fs::remove_file(cover.join(&name));
+        if cover.join(&name).exists() {
+            continue;
+        } else if let Ok(target) = path.read_link() {
             std::os::unix::fs::symlink(target, cover.join(&name))?;
         } else if let Ok(tree) = copy_mounts(&path, true) {
             // What cannot be copied has just been deleted, as happens in /tmp.

@@ -56,6 +56,10 @@ fn a_file_names_its_nodes_by_their_place_in_it_and_numbers_each_sort_apart() {
         "node-3 containerd 4",
     ];
     assert_eq!(roster(&settings), expected);
+    assert_eq!(
+        roster(&from_file(None, "nodes: [{name: node-1}, {}]").unwrap()),
+        roster(&from_file(None, "nodes: 2").unwrap())
+    );
     assert_eq!(from_file(Some(&settings), text).unwrap(), settings);
     assert!(from_file(Some(&settings), "nodes: [{name: db, zone: east}]").unwrap_err().contains("node rm db"));
 }
@@ -90,6 +94,9 @@ fn a_mistake_in_a_file_is_named_with_its_line_and_what_may_have_been_meant() {
         ("nodes:\n- count: 1\n  name: ../up", "line 3", "lowercase"),
         ("nodes:\n- folders:\n  - host: .\n    node: /var", "line 4", "does not need"),
         ("mirrors:\n  docker.io: mirror.example", "line 2", "must start with http"),
+        ("offline: true\nnodes: many", "line 2", "a number of nodes"),
+        ("nodes:\n- count: -1", "line 2", "whole number"),
+        ("nodes:\n- labels:\n    kubernetes.io/hostname: x", "line 3", "itself"),
         ("ports:\n- host: 70000\n  port: 80", "line 2", ""),
     ];
     for (text, line, hint) in mistakes {

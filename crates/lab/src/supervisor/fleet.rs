@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use skiff_network::Subnets;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::Supervisor;
 use super::restarts::ended;
@@ -16,11 +16,12 @@ use crate::node::{Node, State};
 use crate::orders::Report;
 use crate::processes::Role;
 
-/// Both are lines for the fleet, and are empty until there has been a simulated node.
+/// The first two are lines for the fleet, and are empty until there has been a simulated node.
 #[derive(Default)]
 pub struct Fleet {
     wanted: watch::Sender<String>,
     confirmed: watch::Sender<String>,
+    ended: Notify,
 }
 
 impl Fleet {
@@ -40,7 +41,11 @@ impl Fleet {
     }
 
     pub async fn settled(&self) -> Result<()> {
-        Ok(self.confirmed.subscribe().wait_for(|line| *line == *self.wanted.borrow()).await.map(drop)?)
+        let mut confirmed = self.confirmed.subscribe();
+        tokio::select! {
+            outcome = confirmed.wait_for(|line| *line == *self.wanted.borrow()) => Ok(outcome.map(drop)?),
+            () = self.ended.notified() => anyhow::bail!("the simulated nodes fail; see `skiff logs --component fleet`"),
+        }
     }
 
     async fn feed(&self, mut input: ChildStdin, output: ChildStdout) -> Result<Infallible> {
@@ -68,7 +73,10 @@ impl Supervisor {
             // The pipes break only as the process ends.
             tokio::select! {
                 Ok(never) = self.fleet.feed(input, output) => Ok(never),
-                status = child.wait() => Err(ended(&role, status?)),
+                status = child.wait() => {
+                    self.fleet.ended.notify_waiters();
+                    Err(ended(&role, status?))
+                }
             }
         })
         .await

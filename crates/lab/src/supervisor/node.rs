@@ -19,7 +19,7 @@ use crate::namespaces::{NODE, in_network_of, in_new, in_node};
 use crate::node::{FOLDER, Node};
 use crate::orders::Report;
 use crate::processes::{self, AGENT, INIT, Process, Role};
-use crate::settings::Place;
+use crate::settings::{Place, Tunnel};
 use crate::user::User;
 use crate::{cgroups, image_cache, images, machine};
 
@@ -69,7 +69,7 @@ impl Supervisor {
     async fn run_node(&self, node: &Node, init: &Process) -> Result<Infallible> {
         self.plug_in(node, init).await?;
         let mut services = relay::to_host_loopback(init, &self.settings)?;
-        services.spawn(image_cache::serve(node, init)?);
+        services.spawn(image_cache::serve(&self.settings, node, init)?);
         let _ = std::fs::remove_file(init.at(NOTIFY_SOCKET));
         let notify = UnixDatagram::bind(init.at(NOTIFY_SOCKET))?;
 
@@ -95,9 +95,10 @@ impl Supervisor {
     async fn plug_in(&self, node: &Node, init: &Process) -> Result<()> {
         let ((namespace, links), subnets) = (in_network_of(init, become_router)?, self.settings.subnets()?);
         links.remove(LINK).await?;
-        if let Place::Elsewhere(server) = self.settings.place {
-            let id = subnets.tunnel_id(node.number);
-            Netlink::open()?.add_vxlan(LINK, namespace.as_fd(), id, server, self.settings.mtu()).await?;
+        if let Place::Elsewhere(Tunnel { machine, id }) = self.settings.place {
+            self.leave_tunnel().await?;
+            self.tunnel_end.replace(Some(links.clone()));
+            Netlink::open()?.add_vxlan(LINK, namespace.as_fd(), id, machine, self.settings.mtu()).await?;
         } else {
             self.hub.get().context("there is no hub")?.plug_in(node, LINK, &namespace).await?;
         }
@@ -107,20 +108,14 @@ impl Supervisor {
     }
 
     /// Comes before a power cut, or the kernel would say goodbye on each of the node's connections.
-    pub(super) async fn unplug(&self, node: &Node, init: Option<&Process>) -> Result<()> {
-        match (self.hub.get(), init) {
-            (Some(hub), _) => hub.unplug(node).await,
-            (None, Some(init)) => Ok(in_network_of(init, || Ok(Netlink::open()?))?.remove(LINK).await?),
-            (None, None) => Ok(()),
-        }
+    pub(super) async fn unplug(&self, node: &Node) -> Result<()> {
+        if let Some(hub) = self.hub.get() { hub.unplug(node).await } else { self.leave_tunnel().await }
     }
 
     /// A dead node's namespace can linger for minutes, and its tunnel would keep the next boot from making one.
-    pub(super) async fn leave_tunnels(&self) {
-        for node in self.settings.nodes.iter().filter(|_| !self.settings.has_control_plane()) {
-            let running = processes::find(&self.id, User::current().uid).unwrap_or_default();
-            _ = self.unplug(node, running.iter().find(|process| process.is(INIT))).await;
-        }
+    pub(super) async fn leave_tunnel(&self) -> Result<()> {
+        let Some(links) = self.tunnel_end.take() else { return Ok(()) };
+        Ok(links.remove(LINK).await?)
     }
 
     pub(super) async fn power_off(&self, node: &Node) -> Result<()> {

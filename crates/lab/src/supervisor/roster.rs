@@ -42,8 +42,8 @@ impl Roster {
         let names: BTreeSet<_> = on.iter().map(|node| node.name.clone()).collect();
         let running = processes::find(&supervisor.id, User::current().uid)?.into_iter().filter(|it| it.is(INIT));
         let mut inits: BTreeMap<_, _> = running.filter_map(|init| Some((init.role.node.clone()?, init))).collect();
-        for (name, (node, duty)) in Vec::from_iter(self.nodes.extract_if(.., |name, _| !names.contains(name))) {
-            supervisor.unplug(&node, inits.get(&name)).await?;
+        for (_, (node, duty)) in Vec::from_iter(self.nodes.extract_if(.., |name, _| !names.contains(name))) {
+            supervisor.unplug(&node).await?;
             duty.end().await;
             supervisor.power_off(&node).await?;
         }

@@ -42,6 +42,7 @@ impl Up {
         }
         checks::programs(&self.settings)?;
         checks::root()?;
+        checks::shared_folders(&self.settings)?;
         let running = self.cluster.processes()?.iter().filter(|process| process.is(INIT)).count();
         let to_start =
             self.settings.real_nodes().filter(|node| node.state != State::Off).count().saturating_sub(running);

@@ -9,7 +9,7 @@ use skiff_pki::{Authority, Identity};
 use crate::cluster::{Cluster, METRICS, PRIVATE};
 use crate::node::{FOLDER, Node};
 use crate::settings::{Place, Settings};
-use crate::{credentials, images, machine, mirror};
+use crate::{credentials, images, machine};
 
 const HOST_REGISTRIES: &str = "/etc/containerd/certs.d";
 
@@ -56,6 +56,7 @@ pub fn write_node(cluster: &Cluster, settings: &Settings, node: &Node) -> Result
 }
 
 /// Not every containerd takes more than one folder of registries' settings, so the host's are linked into ours.
+/// The image cache adds the rest.
 fn registries(cluster: &Cluster, settings: &Settings, folder: &str) -> Result<()> {
     fs::remove_dir_all(cluster.make_folder(folder)?)?;
     let path = cluster.make_folder(folder)?;
@@ -63,11 +64,6 @@ fn registries(cluster: &Cluster, settings: &Settings, folder: &str) -> Result<()
         if !settings.mirrors.contains_key(&*entry.file_name().to_string_lossy()) {
             std::os::unix::fs::symlink(entry.path(), path.join(entry.file_name()))?;
         }
-    }
-    let mirrors = settings.mirrors.iter().map(|(registry, url)| (&**registry, Some(&**url)));
-    for (registry, mirror) in mirrors.chain([("_default", None)]).filter(|it| !path.join(it.0).is_symlink()) {
-        cluster.make_folder(&format!("{folder}/{registry}"))?;
-        cluster.write(&format!("{folder}/{registry}/hosts.toml"), mirror::hosts_file(mirror).as_bytes(), PRIVATE)?;
     }
     Ok(())
 }

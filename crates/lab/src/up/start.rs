@@ -27,15 +27,17 @@ impl Up {
             let listener = self.take_addresses().await?;
             return self.replace_supervisor(&self.settings, listener).await;
         };
-        let new_nodes = self.settings.real_nodes().filter(|node| before.node(&node.name).is_err());
-        // An earlier node of that name may have been removed only in part.
-        new_nodes.clone().try_for_each(|node| self.cluster.remove_folder(&node.folder()))?;
+        let (new_nodes, is_supervised) = (self.new_nodes(), running.iter().any(|it| it.is(SUPERVISOR)));
+        // An earlier node of the same name may have been removed only in part.
+        match is_supervised {
+            true => self.forget_new_nodes().await?,
+            false => new_nodes.iter().try_for_each(|node| self.cluster.remove_folder(&node.folder()))?,
+        }
 
         let (nodes, kubeconfigs) = (before.nodes.clone(), before.kubeconfigs.clone());
-        if *before == (Settings { nodes, kubeconfigs, ..self.settings.clone() })
-            && running.iter().any(|it| it.is(SUPERVISOR))
-        {
-            new_nodes.into_iter().try_for_each(|node| files::write_node(&self.cluster, &self.settings, node))?;
+        if is_supervised && *before == (Settings { nodes, kubeconfigs, ..self.settings.clone() }) {
+            let mut real = new_nodes.into_iter().filter(|node| node.is_real());
+            real.try_for_each(|node| files::write_node(&self.cluster, &self.settings, node))?;
             self.change = Change::Reloaded;
             self.cluster.save(&self.settings)?;
             return Line::order(&self.cluster, Order::Reload).await;

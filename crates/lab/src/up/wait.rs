@@ -85,8 +85,15 @@ pub async fn label(api: &Api, nodes: &[&Node]) -> Result<()> {
 }
 
 /// A joined machine reaches the API server only from inside its node, and as that node.
-pub async fn through_tunnel(cluster: &Cluster, supervisor: &mut Line, fresh: &[&Node], since: Timestamp) -> Result<()> {
-    let [node] = *fresh else { return Ok(()) };
+pub async fn through_tunnel(
+    cluster: &Cluster,
+    supervisor: &mut Line,
+    fresh: &[&Node],
+    old: &[&Node],
+    since: Timestamp,
+) -> Result<()> {
+    let Some(&node) = fresh.first().or(old.first()) else { return Ok(()) };
+    let since = if fresh.is_empty() { Timestamp::MIN } else { since };
     if cluster.process(AGENT, Some(&node.name))?.is_none() {
         let outcome = supervisor.wait_for("the node", |report| match report {
             Report::Started(role) if role.component == AGENT => Some(Ok(())),
