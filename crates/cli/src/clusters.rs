@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{Write, stdout};
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use anyhow::{Result, anyhow, ensure};
@@ -104,8 +105,12 @@ impl Run {
             (checked(UpOptions { bound_to: Some(std::process::id()), ..*self.options })?, Steps::begin());
         skiff_lab::up(&name, &options, &mut |step| steps.done(step), furnisher(&options, &steps))?;
         steps.end();
-        let outcome = skiff_lab::run_beside(&name, &self.words);
-        skiff_lab::destroy(&name).and(outcome)
+        let status = skiff_lab::run_beside(&name, &self.words).unwrap_or_else(|error| {
+            terminal::error(&error);
+            // What a shell gives for a command that it cannot run.
+            ExitStatus::from_raw(127 << 8)
+        });
+        skiff_lab::destroy(&name).map(|_| status)
     }
 }
 

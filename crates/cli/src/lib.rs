@@ -78,15 +78,15 @@ fn run(Arguments { cluster: chosen, command }: Arguments) -> Result<ExitCode> {
         let name = std::env::var("SKIFF_NAME").ok().filter(|name| !name.is_empty());
         name.as_deref().unwrap_or(Name::DEFAULT).parse().map_err(|why| anyhow!("cannot use SKIFF_NAME: {why}"))
     };
-    let cluster = chosen.clone().map_or_else(usual, Ok)?;
+    let cluster = || chosen.clone().map_or_else(usual, Ok);
     match command {
         Command::Run(command) => return command.run(chosen).map(passed_on),
-        Command::Node(command) => return command.run(&cluster).map(passed_on),
-        Command::Cluster(command) => command.run(&cluster),
-        Command::Image(command) => command.run(&cluster),
-        Command::Snapshot(command) => command.run(&cluster),
-        Command::Object(command) => command.run(&cluster),
-        Command::Machine(command) => command.run(&cluster),
+        Command::Node(command) => return command.run(&cluster()?).map(passed_on),
+        Command::Cluster(command) => command.run(&cluster()?),
+        Command::Image(command) => command.run(&cluster()?),
+        Command::Snapshot(command) => command.run(&cluster()?),
+        Command::Object(command) => command.run(&cluster()?),
+        Command::Machine(command) => command.run(&cluster()?),
         Command::Manual(command) => command.run(),
         Command::Component(command) => command.run(),
     }

@@ -36,7 +36,8 @@ pub struct JoinOptions {
     /// Where the cluster takes new machines
     #[arg(value_name = "ADDRESS:PORT")]
     server: SocketAddrV4,
-    #[arg(long, env = "SKIFF_TOKEN", hide_env_values = true)]
+    /// From `skiff token create`
+    #[arg(long)]
     token: String,
     /// Of the cluster's certificate authority. The token goes to no server that lacks it
     #[arg(long, value_name = "sha256:HEX")]

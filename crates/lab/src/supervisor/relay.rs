@@ -19,6 +19,7 @@ use crate::settings::Settings;
 
 const DNS_PORT: u16 = 53;
 const DNS_TIMEOUT: Duration = Duration::from_secs(2);
+const BUFFER_BYTES: usize = 32 << 10;
 const MAX_DNS_BYTES: usize = 4096;
 /// So that a flood from a pod cannot use up the supervisor's file descriptors.
 pub const FEW: usize = 128;
@@ -114,7 +115,7 @@ pub fn tcp(
             tokio::spawn(async move {
                 let (_slot, mut target) = (slot, TcpStream::connect(&*targets).await?);
                 [&client, &target].into_iter().try_for_each(|socket| socket.set_nodelay(true))?;
-                tokio::io::copy_bidirectional(&mut client, &mut target).await
+                tokio::io::copy_bidirectional_with_sizes(&mut client, &mut target, BUFFER_BYTES, BUFFER_BYTES).await
             });
         }
     })
