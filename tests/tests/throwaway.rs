@@ -19,6 +19,7 @@ fn run_passes_on_the_output_and_the_exit_status_and_touches_no_other_cluster() {
         "configmap/inside created\nnode-2\n7"
     );
     assert_eq!(host.run("skiff run --nodes 0 -- sh -c 'kill -9 $$' || echo $?"), "137");
+    assert_eq!(host.run("nohup skiff run --nodes 0 -- sh -c 'kill -HUP $PPID $$; echo lives'"), "lives");
     assert_eq!(host.run("echo typed | skiff run --nodes 0 -- cat"), "typed");
     host.fails("skiff run --nodes 0 -- no-such-program", "cannot run no-such-program");
     assert_eq!(host.run("skiff run --nodes 0 -- no-such-program || echo $?"), "127");

@@ -24,6 +24,7 @@ mod orders;
 mod processes;
 mod running;
 mod settings;
+mod signals;
 pub mod snapshots;
 mod status;
 mod stop;

@@ -8,11 +8,11 @@ use std::process::{Child, Command, ExitStatus};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::{Cluster, Name, PRIVATE};
 use crate::home::{self, Home};
 use crate::processes::{Process, Role};
+use crate::signals::Endings;
 use crate::user::User;
 use crate::{block_on, kubeconfig, stop};
 
@@ -38,18 +38,18 @@ fn lend_kubeconfig(name: &Name) -> Result<PathBuf> {
 /// Starts a process and waits for it. The signals that would end us are passed on to it.
 pub fn attend(start: impl FnOnce() -> Result<Child>) -> Result<ExitStatus> {
     block_on(async {
-        let [interrupt, terminate, hang_up] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+        let mut endings = Endings::listen()?;
         let mut child = start()?;
         let process = Process::open(Role::new(None, "command"), child.id()).context("cannot watch the command")?;
         loop {
             tokio::select! {
                 _ = process.exited() => return Ok(child.wait()?),
-                // A terminal has sent it to the command too, and a second would cut its clean-up short.
-                _ = interrupt.recv() => if !std::io::stdin().is_terminal() { process.signal(Signal::INT) },
-                _ = terminate.recv() => process.signal(Signal::TERM),
-                _ = hang_up.recv() => process.signal(Signal::HUP),
+                signal = endings.next() => {
+                    // A terminal has sent it to the command too, and a second would cut its clean-up short.
+                    if signal != Signal::INT || !std::io::stdin().is_terminal() {
+                        process.signal(signal);
+                    }
+                }
             }
         }
     })

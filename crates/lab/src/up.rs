@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use skiff_control::api::Api;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::{Cluster, KUBECONFIG, Name, PRIVATE};
 use crate::home::Home;
@@ -22,6 +21,7 @@ use crate::options::UpOptions;
 use crate::orders::{Line, Order};
 use crate::running::{forget, refuse_if_joined};
 use crate::settings::Settings;
+use crate::signals::Endings;
 use crate::user::User;
 use crate::{Progress, block_on, checks, images, kubeconfig, problem, snapshots, stop, throwaway};
 
@@ -134,13 +134,10 @@ impl Up {
     /// Takes the steps, and takes them back if one fails or the user interrupts.
     fn carry_out(&mut self, steps: impl AsyncFnOnce(&mut Self) -> Result<()>) -> Result<()> {
         block_on(async {
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-            let mut hang_up = signal(SignalKind::hangup())?;
+            let mut endings = Endings::listen()?;
             let outcome = tokio::select! {
                 outcome = steps(self) => outcome,
-                _ = hang_up.recv() => Err(anyhow!("the terminal was closed")),
-                _ = interrupt.recv() => Err(anyhow!("interrupted")),
-                _ = terminate.recv() => Err(anyhow!("terminated")),
+                _ = endings.next() => Err(anyhow!("interrupted")),
             };
             let Err(error) = outcome else { return Ok(()) };
             Err(match self.undo().await {
