@@ -185,7 +185,7 @@ fn a_download_that_fails_is_reported_in_the_registrys_own_words_in_spite_of_the_
     let _registry = host.background("busybox nc -ll -p 5000 -e sh limited");
     host.until("ss -Hltn sport = 5000 | wc -l", "1");
     host.run("kubectl run web --image localhost:5000/web:1");
-    for words in ["the next tries will say why", "429 Too Many Requests"] {
+    for words in ["412 Precondition Failed", "429 Too Many Requests"] {
         host.until(&format!("kubectl get events | grep -o '{words}' | uniq"), words);
     }
 }
