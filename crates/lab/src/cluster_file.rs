@@ -12,8 +12,9 @@ use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
 use skiff_model::{Quantity, Taint, nearest};
 
 use crate::mirror::{self, Mirror};
-use crate::node::{self, Folder, Runtime};
-use crate::options::{self, LEAST_NOTICE_SECONDS, NodeOptions, Programs, UpOptions};
+use crate::node::{Folder, Runtime};
+use crate::node_options::{self, NodeOptions};
+use crate::options::{LEAST_NOTICE_SECONDS, Programs, UpOptions};
 use crate::settings::{MAX_SIMULATED_NODES, Port, Request};
 
 #[derive(Default, Deserialize)]
@@ -132,7 +133,9 @@ fn requests(groups: Vec<Group>, base: &Path) -> Result<Vec<Request>> {
             let name = match (&name, count) {
                 (None, _) => usual_names.next().unwrap_or_default(),
                 (Some(name), None) => name.0.clone(),
-                (Some(name), Some(_)) => node::name(&format!("{}-{number}", name.0)).map_err(anyhow::Error::msg)?,
+                (Some(name), Some(_)) => {
+                    node_options::name(&format!("{}-{number}", name.0)).map_err(anyhow::Error::msg)?
+                }
             };
             requests.push(Request { name: Some(name), ..model.clone() });
         }
@@ -204,15 +207,15 @@ macro_rules! checked {
 }
 
 checked! {
-    #[derive(PartialEq, Eq, PartialOrd, Ord)] LabelKey(String) = options::label_key;
-    #[derive(PartialEq, Eq, PartialOrd, Ord)] Resource(String) = node::resource;
+    #[derive(PartialEq, Eq, PartialOrd, Ord)] LabelKey(String) = node_options::label_key;
+    #[derive(PartialEq, Eq, PartialOrd, Ord)] Resource(String) = node_options::resource;
     #[derive(PartialEq, Eq, PartialOrd, Ord)] Registry(String) = mirror::registry;
     MirrorUrl(String) = mirror::url;
     Count(u16) = count;
-    NodeName(String) = node::name;
-    LabelValue(String) = options::label_value;
+    NodeName(String) = node_options::name;
+    LabelValue(String) = node_options::label_value;
     TaintText(Taint) = str::parse;
-    Amount(Quantity) = node::amount;
+    Amount(Quantity) = node_options::amount;
     Notice(u32) = |text| {
         let seconds = text.parse().ok().filter(|&seconds| seconds >= LEAST_NOTICE_SECONDS);
         seconds.ok_or_else(|| format!("write a whole number, at least {LEAST_NOTICE_SECONDS}"))

@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long)]
     address: Ipv4Addr,
     /// The node's name
-    #[arg(long, value_name = "NAME", default_value = "node-1", value_parser = crate::node::name)]
+    #[arg(long, value_name = "NAME", default_value = "node-1", value_parser = crate::node_options::name)]
     node: String,
     /// The first address of the /16 that pods and Services get theirs from
     #[arg(long, value_name = "ADDRESS", default_value = "10.96.0.0")]

@@ -22,7 +22,8 @@ use tokio::time::timeout;
 use crate::cluster::Cluster;
 use crate::credentials::SERVER_NAME;
 use crate::joins::{ADDRESS_ANNOTATION, SUFFIX, tunnel_id};
-use crate::node::{self, Node, Runtime};
+use crate::node::{Node, Runtime};
+use crate::node_options;
 use crate::options::Programs;
 use crate::settings::{Place, Settings, Tunnel};
 use crate::tokens::address_toward;
@@ -43,7 +44,7 @@ pub struct JoinOptions {
     #[arg(long, value_name = "sha256:HEX")]
     ca_hash: String,
     /// The node's name, which gets .remote added [default: this machine's]
-    #[arg(long, value_name = "NAME", value_parser = node::name)]
+    #[arg(long, value_name = "NAME", value_parser = node_options::name)]
     node: Option<String>,
     #[command(flatten)]
     programs: Programs,
@@ -53,7 +54,7 @@ impl JoinOptions {
     /// The node's number, its tunnel and the subnets are yet to be learned.
     pub(crate) fn settings(&self) -> Result<Settings> {
         let host = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
-        let name = self.node.clone().or_else(|| node::name(host.split('.').next()?).ok());
+        let name = self.node.clone().or_else(|| node_options::name(host.split('.').next()?).ok());
         let name = name.map(|name| name + SUFFIX).filter(|name| names::label_value(name).is_empty());
         let name = name.ok_or_else(|| {
             problem("that cannot be a node's name", "give --node one of at most 56 letters and digits")

@@ -1,10 +1,10 @@
 //! One node of a cluster: what it is, and what has been done to it.
 
 use std::fmt::{self, Display};
-use std::path::{Component, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use skiff_model::{Labels, Quantity, Resources, Taint, names};
+use skiff_model::{Labels, Resources, Taint};
 
 /// Where a real node sees its `skiff` folder.
 pub const FOLDER: &str = "/var/lib/skiff";
@@ -122,37 +122,5 @@ pub struct Folder {
 }
 
 fn read_place<'de, D: Deserializer<'de>>(source: D) -> Result<PathBuf, D::Error> {
-    crate::cluster_file::parsed(source, place)
-}
-
-/// A path in a node at which a folder of the host can be shown.
-pub fn place(text: &str) -> Result<PathBuf, String> {
-    let path = PathBuf::from(text);
-    let is_plain = path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
-    let hides = |own: &str| PathBuf::from(own).starts_with(&path);
-    let is_in_the_way = ["/proc", "/sys", "/dev", "/usr", "/etc", CONTAINERD_SOCKET, FOLDER].into_iter().any(hides);
-    match is_plain && !is_in_the_way {
-        true => Ok(path),
-        false => {
-            Err("the place in the node must be an absolute path that the node does not need, such as /data".into())
-        }
-    }
-}
-
-pub fn name(text: &str) -> Result<String, String> {
-    names::dns_label(text).into_iter().next().map_or_else(|| Ok(text.into()), Err)
-}
-
-pub fn resource(text: &str) -> Result<String, String> {
-    let usual = ["cpu", "memory", "pods", "ephemeral-storage"];
-    if usual.contains(&text) || (text.contains('/') && names::qualified_name(text).is_empty()) {
-        return Ok(text.into());
-    }
-    let nearest = skiff_model::nearest(text, usual).unwrap_or_default();
-    Err(format!("there is no resource {text:?}; the nearest is {nearest:?}, and your own are named as example.com/gpu"))
-}
-
-pub fn amount(text: &str) -> Result<Quantity, String> {
-    let amount = text.parse::<Quantity>().ok().filter(|it| !it.is_negative());
-    amount.ok_or_else(|| "write an amount such as 2, 500m or 4Gi".into())
+    crate::cluster_file::parsed(source, crate::node_options::place)
 }

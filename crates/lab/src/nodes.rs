@@ -10,7 +10,7 @@ use skiff_model::names;
 use crate::cluster::Name;
 use crate::home::Home;
 use crate::node::{self, CONTAINERD_SOCKET, Cut, Node, State};
-use crate::options::NodeOptions;
+use crate::node_options::NodeOptions;
 use crate::processes::{INIT, Process};
 use crate::running::{Running, forget, refuse_if_joined};
 use crate::settings::Settings;

@@ -1,21 +1,21 @@
-//! What `up` and `node add` are asked for, and how that changes a cluster's settings.
+//! What `up` is asked for, and how that changes a cluster's settings.
 
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::value_parser;
-use skiff_model::{Quantity, Taint, names};
+use skiff_model::Quantity;
 
 use crate::cluster::Name;
 use crate::mirror::Mirror;
-use crate::node::{self, Folder, Runtime, State, Traits};
+use crate::node::{Runtime, State};
+use crate::node_options::amount;
 use crate::settings::{MAX_SIMULATED_NODES, Port, Request, Settings};
 use crate::{cluster_file, machine, problem, unknown};
 
-const ZONE: &str = "topology.kubernetes.io/zone";
 const USUAL_NODES: u16 = 3;
 pub const LEAST_NOTICE_SECONDS: u32 = 5;
 
@@ -57,13 +57,13 @@ pub struct UpOptions {
     #[command(flatten)]
     pub programs: Programs,
     /// Evict pods while the machine has less memory available than this [default: 100Mi]
-    #[arg(long, value_name = "BYTES", value_parser = node::amount)]
+    #[arg(long, value_name = "BYTES", value_parser = amount)]
     pub min_free_memory: Option<Quantity>,
     /// Clean up, and then evict pods, while the disk has less room than this [default: 500Mi]
-    #[arg(long, value_name = "BYTES", value_parser = node::amount)]
+    #[arg(long, value_name = "BYTES", value_parser = amount)]
     pub min_free_disk: Option<Quantity>,
     /// Evict pods while the machine has fewer process IDs left than this [default: 500]
-    #[arg(long, value_name = "COUNT", value_parser = node::amount)]
+    #[arg(long, value_name = "COUNT", value_parser = amount)]
     pub min_free_pids: Option<Quantity>,
     /// Record requests in logs/audit.log, as this audit.k8s.io/v1 Policy says. An empty file ends that
     #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
@@ -188,82 +188,4 @@ fn check_port(port: &Port, settings: &Settings) -> Result<()> {
     anyhow::ensure!(!ends.is_empty(), "the port {} would lead nowhere, as no node is real", port.host);
     ends.push(Port::INGRESS);
     port.to.as_deref().filter(|to| !ends.contains(to)).map_or(Ok(()), |to| Err(unknown("real node", to, ends)))
-}
-
-#[derive(clap::Args, Debug, Default)]
-pub struct NodeOptions {
-    /// [default: the first of node-1, node-2 and so on that is free]
-    #[arg(value_name = "NODE", value_parser = node::name)]
-    pub node: Option<String>,
-    /// What runs its containers [default: what the cluster was made with]
-    #[arg(long)]
-    pub runtime: Option<Runtime>,
-    /// Its label topology.kubernetes.io/zone
-    #[arg(long, value_parser = label_value)]
-    pub zone: Option<String>,
-    /// A label. Can be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    pub label: Vec<(String, String)>,
-    /// A taint. Can be repeated
-    #[arg(long, value_name = "KEY=VALUE:EFFECT")]
-    pub taint: Vec<Taint>,
-    /// What it offers to pods, as in cpu=2,memory=4Gi
-    #[arg(long, value_name = "RESOURCE=AMOUNT", value_delimiter = ',', value_parser = size)]
-    pub size: Vec<(String, Quantity)>,
-    /// Show a folder of this machine at another place in the node. Can be repeated
-    #[arg(long, value_name = "HOST:NODE[:ro]", value_parser = folder)]
-    pub folder: Vec<Folder>,
-}
-
-impl NodeOptions {
-    /// Folders of the host are relative to `base`.
-    pub(crate) fn request(self, base: &Path) -> Result<Request> {
-        let zone = self.zone.map(|zone| (ZONE.into(), zone));
-        anyhow::ensure!(
-            zone.is_none() || self.label.iter().all(|(key, _)| key != ZONE),
-            "the zone is given as a label too"
-        );
-        let settle = |folder: Folder| {
-            let host = base.join(&folder.host).canonicalize();
-            Ok(Folder { host: host.with_context(|| format!("cannot share {}", folder.host.display()))?, ..folder })
-        };
-        let traits = Traits {
-            labels: self.label.into_iter().chain(zone).collect(),
-            taints: self.taint,
-            size: self.size.iter().map(|(resource, amount)| (&**resource, *amount)).collect(),
-            folders: self.folder.into_iter().map(settle).collect::<Result<_>>()?,
-        };
-        let mut seen = std::collections::HashSet::new();
-        if let Some(taint) = traits.taints.iter().find(|taint| !seen.insert((&taint.key, taint.effect))) {
-            anyhow::bail!("the taint {} is given twice with one effect", taint.key);
-        }
-        Ok(Request { name: self.node, runtime: self.runtime, traits })
-    }
-}
-
-pub fn label_value(text: &str) -> Result<String, String> {
-    names::check_label("key", text).map(|()| text.into())
-}
-
-fn label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
-    Ok((label_key(key)?, label_value(value)?))
-}
-
-pub fn label_key(text: &str) -> Result<String, String> {
-    if ["kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch"].contains(&text) {
-        return Err(format!("a node sets the label {text} itself"));
-    }
-    names::check_label(text, "").map(|()| text.into())
-}
-
-fn size(text: &str) -> Result<(String, Quantity), String> {
-    let (resource, amount) = text.split_once('=').ok_or("write it as cpu=2,memory=4Gi")?;
-    Ok((node::resource(resource)?, node::amount(amount)?))
-}
-
-fn folder(text: &str) -> Result<Folder, String> {
-    let paths = text.strip_suffix(":ro").unwrap_or(text);
-    let (host, node) = paths.rsplit_once(':').ok_or("write it as HOST:NODE, such as ./site:/srv/site")?;
-    Ok(Folder { host: host.into(), node: node::place(node)?, read_only: paths != text })
 }
