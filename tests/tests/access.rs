@@ -134,3 +134,12 @@ fn a_secret_gets_a_token_once_its_account_is_there_and_each_ends_with_what_it_is
     host.run("kubectl delete serviceaccount robot");
     host.until("kubectl get secrets -o name", "");
 }
+
+#[test]
+fn a_refusal_that_overtakes_the_requests_body_still_reaches_the_client() {
+    let host = Host::with_control_plane();
+    let server = host.json("skiff status -o json")["server"].clone();
+    let post =
+        format!("curl -sk --http2 -d body -o /dev/null -w '%{{http_code}} %{{exitcode}}\\n' {server}/api/v1/nodes");
+    assert_eq!(host.run(&format!("seq 200 | xargs -P 8 -I @ {post} | sort -u")), "401 0");
+}

@@ -1,7 +1,8 @@
 //! Reads the rest of a body that was answered early, as by a 403 or a 404.
 //!
 //! In HTTP/1.1 the next request stands behind that body. If nobody reads it the connection closes, after an answer that
-//! said nothing of the kind, and the client's next request fails.
+//! said nothing of the kind, and the client's next request fails. In HTTP/2 the stream is reset, which is allowed, but
+//! makes curl throw the answer away.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -18,8 +19,7 @@ const MOST_BYTES: usize = 4 * super::body::LARGEST;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn read_leftovers(request: Request) -> Request {
-    let has_none = request.version() > http::Version::HTTP_11 || request.body().is_end_stream();
-    if has_none { request } else { request.map(|body| Body::new(ReadToEnd(body))) }
+    if request.body().is_end_stream() { request } else { request.map(|body| Body::new(ReadToEnd(body))) }
 }
 
 struct ReadToEnd(Body);
