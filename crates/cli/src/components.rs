@@ -3,10 +3,11 @@
 use std::ffi::CStr;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::Parser;
 use skiff_lab::{joins, node_init, supervisor};
 
-#[derive(Subcommand)]
+#[derive(Parser)]
+#[command(name = "skiff", bin_name = "skiff")]
 pub enum Command {
     #[command(hide = true)]
     Apiserver(skiff_apiserver::Options),

@@ -59,7 +59,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Arguments::parse()) {
+    // The tree of all commands would stay in the memory of each of a cluster's processes.
+    let is_component =
+        std::env::args_os().nth(1).is_some_and(|word| components::Command::has_subcommand(&word.to_string_lossy()));
+    let arguments = match is_component {
+        true => Arguments { cluster: None, command: Command::Component(components::Command::parse()) },
+        false => Arguments::parse(),
+    };
+    match run(arguments) {
         Ok(code) => code,
         // As in `skiff status | head -1`: the reader has all that it wants.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {
