@@ -17,7 +17,7 @@ use crate::settings::Settings;
 use crate::user::User;
 use crate::{machine, namespaces, problem, processes};
 
-pub const OR_SIMULATE: &str = "or run without containers: `skiff up --runtime sim`";
+const OR_SIMULATE: &str = "or run without containers: `skiff up --runtime sim`";
 
 pub fn root() -> Result<()> {
     let refusal = || problem("running containers needs root", format!("run this command with sudo, {OR_SIMULATE}"));
@@ -70,7 +70,6 @@ pub fn inotify(new_nodes: usize) -> Result<()> {
     let watched = instances.iter().try_for_each(|it| inotify::add_watch(it, "/", WatchFlags::DELETE_SELF).map(drop));
     // The kernel takes its time over each, but frees the watch at once.
     instances.iter().for_each(|instance| _ = inotify::remove_watch(instance, 1));
-    drop(instances);
     watched.map_err(|_| lacking("watches", "max_user_watches", 524_288))
 }
 
@@ -100,6 +99,10 @@ pub fn holds_overlays(folder: &Path) -> Result<bool> {
             Ok(mount("overlay", "lower", "overlay", MountFlags::empty(), options).is_ok())
         })
     })
+}
+
+pub fn has_default_route(routes: &[Ipv4Net]) -> bool {
+    routes.iter().any(|route| route.prefix_len() == 0)
 }
 
 /// That the host can still route to a cluster that has been down.

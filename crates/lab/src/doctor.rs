@@ -27,7 +27,7 @@ pub fn examine(name: &Name) -> Result<Vec<Finding>> {
     let settings = match &cluster {
         Some(cluster) => cluster.settings()?,
         None => {
-            let uplink = routes.iter().any(|route| route.prefix_len() == 0);
+            let uplink = checks::has_default_route(&routes);
             Settings { uplink, ..UpOptions::default().settings(name, None)? }
         }
     };

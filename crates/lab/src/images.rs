@@ -18,7 +18,7 @@ pub use built_in::SANDBOX_IMAGE;
 
 use crate::cluster::{Cluster, Name, PRIVATE};
 use crate::home::Home;
-use crate::node::{CONTAINERD_SOCKET, Node, State};
+use crate::node::{CONTAINERD_SOCKET, Node};
 use crate::processes::{INIT, Process, Role};
 use crate::settings::Settings;
 use crate::{block_on, machine, problem};
@@ -63,8 +63,7 @@ async fn load_one(cluster: &Cluster, settings: &Settings, source: &Path) -> Resu
         init.ok_or_else(|| problem(format!("{} is not running", node.name), help)).map(|init| (node.clone(), init))
     };
     // Those that are stopped catch up when they start.
-    let nodes =
-        settings.real_nodes().filter(|node| node.state != State::Off).map(init_of).collect::<Result<Vec<_>>>()?;
+    let nodes = settings.real_nodes().filter(|node| node.has_power()).map(init_of).collect::<Result<Vec<_>>>()?;
     ensure!(!nodes.is_empty(), "none of the cluster's real nodes is on");
 
     let folder = cluster.at(".");

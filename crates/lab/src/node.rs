@@ -35,6 +35,11 @@ impl Node {
         self.runtime == Runtime::Containerd
     }
 
+    /// Also true of one that is partitioned.
+    pub fn has_power(&self) -> bool {
+        self.state != State::Off
+    }
+
     /// Within the cluster's folder. A real node sees it as `/var/lib`.
     pub fn folder(&self) -> String {
         folder(&self.name)

@@ -10,6 +10,7 @@ use tokio::net::UnixStream;
 use crate::cluster::Cluster;
 use crate::problem;
 use crate::processes::Role;
+use crate::settings::Settings;
 
 /// In the cluster's folder. Only its owner can connect.
 pub const SOCKET: &str = "supervisor.sock";
@@ -55,6 +56,12 @@ impl Line {
         });
         answer.await?.map_err(anyhow::Error::msg)?;
         Ok(line)
+    }
+
+    /// Saves the settings, and returns when the supervisor has followed them.
+    pub async fn reload(cluster: &Cluster, settings: &Settings) -> Result<Self> {
+        cluster.save(settings)?;
+        Self::order(cluster, Order::Reload).await
     }
 
     /// Waits for `condition`, but fails as soon as any process does.

@@ -7,7 +7,7 @@ use skiff_model::{Key, Kind};
 
 use crate::cluster::{Cluster, Name};
 use crate::home::Home;
-use crate::orders::{Line, Order};
+use crate::orders::Line;
 use crate::processes::SUPERVISOR;
 use crate::settings::{Place, Settings, Tunnel};
 use crate::{kubeconfig, node, problem};
@@ -34,11 +34,9 @@ impl Running {
     pub async fn change(&mut self, edit: impl FnOnce(&mut Settings)) -> Result<()> {
         let before = self.settings.clone();
         edit(&mut self.settings);
-        self.cluster.save(&self.settings)?;
-        let outcome = Line::order(&self.cluster, Order::Reload).await;
+        let outcome = Line::reload(&self.cluster, &self.settings).await;
         if outcome.is_err() {
-            self.cluster.save(&before)?;
-            Line::order(&self.cluster, Order::Reload).await?;
+            Line::reload(&self.cluster, &before).await?;
         }
         outcome.map(drop)
     }

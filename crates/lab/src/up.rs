@@ -18,7 +18,7 @@ use crate::home::Home;
 use crate::join::JoinOptions;
 use crate::node::{Node, State};
 use crate::options::UpOptions;
-use crate::orders::{Line, Order};
+use crate::orders::Line;
 use crate::running::{forget, refuse_if_joined};
 use crate::settings::Settings;
 use crate::signals::Endings;
@@ -189,7 +189,7 @@ impl Up {
 
     /// Those whose agent has just been started, and those that need only be Ready.
     fn awaited_nodes(&self) -> (Vec<&Node>, Vec<&Node>) {
-        let ran = self.before.iter().flat_map(|before| &before.nodes).filter(|node| node.state != State::Off);
+        let ran = self.before.iter().flat_map(|before| &before.nodes).filter(|node| node.has_power());
         let ran: BTreeSet<_> = ran.map(|node| &node.name).collect();
         let on = self.settings.nodes.iter().filter(|node| node.state == State::On);
         let (fresh, old) = on.partition(|node| self.change != Change::Reloaded || !ran.contains(&node.name));
@@ -224,10 +224,7 @@ impl Up {
                 };
             }
             Change::Started => return stop::stop(&self.cluster).await.and(self.cluster.save(before)),
-            Change::Reloaded => {
-                self.cluster.save(before)?;
-                Line::order(&self.cluster, Order::Reload).await?
-            }
+            Change::Reloaded => Line::reload(&self.cluster, before).await?,
             Change::Replaced => self.replace_supervisor(before, None).await?,
         };
         self.forget_new_nodes().await

@@ -35,7 +35,7 @@ impl Fleet {
             )
         };
         let on: serde_json::Map<_, _> =
-            nodes.iter().filter(|it| !it.is_real() && it.state != State::Off).map(describe).collect();
+            nodes.iter().filter(|it| !it.is_real() && it.has_power()).map(describe).collect();
         let is_needed = !on.is_empty() || !self.wanted.borrow().is_empty();
         is_needed && self.wanted.send_replace(format!("{}\n", Value::from(on))).is_empty()
     }

@@ -8,7 +8,7 @@ use tokio::task::spawn_local;
 
 use super::{Duty, Supervisor, relay};
 use crate::checks;
-use crate::node::{Node, State};
+use crate::node::Node;
 use crate::processes::{self, INIT};
 use crate::settings::Door;
 use crate::user::User;
@@ -38,7 +38,7 @@ impl Roster {
             hub.partition(&nodes).await?;
         }
 
-        let on: Vec<_> = nodes.into_iter().filter(|node| node.is_real() && node.state != State::Off).collect();
+        let on: Vec<_> = nodes.into_iter().filter(|node| node.is_real() && node.has_power()).collect();
         let names: BTreeSet<_> = on.iter().map(|node| node.name.clone()).collect();
         let running = processes::find(&supervisor.id, User::current().uid)?.into_iter().filter(|it| it.is(INIT));
         let mut inits: BTreeMap<_, _> = running.filter_map(|init| Some((init.role.node.clone()?, init))).collect();

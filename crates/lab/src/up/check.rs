@@ -4,7 +4,6 @@ use anyhow::Result;
 use skiff_network::Netlink;
 
 use super::Up;
-use crate::node::State;
 use crate::processes::INIT;
 use crate::settings::Place;
 use crate::user::User;
@@ -34,7 +33,7 @@ impl Up {
 
         let (mut notes, routes) = (String::new(), Netlink::open()?.destinations().await?);
         if self.settings.place == Place::Hub && (self.is_whole || is_first_real) {
-            let has_way_out = routes.iter().any(|route| route.prefix_len() == 0);
+            let has_way_out = checks::has_default_route(&routes);
             self.settings.uplink = has_way_out && !self.settings.offline;
             if !has_way_out && !self.settings.offline {
                 notes += "; it has no default route, so nodes are offline";
@@ -44,8 +43,7 @@ impl Up {
         checks::root()?;
         checks::shared_folders(&self.settings)?;
         let running = self.cluster.processes()?.iter().filter(|process| process.is(INIT)).count();
-        let to_start =
-            self.settings.real_nodes().filter(|node| node.state != State::Off).count().saturating_sub(running);
+        let to_start = self.settings.real_nodes().filter(|node| node.has_power()).count().saturating_sub(running);
         checks::disk(&self.cluster.at("."), &self.cluster.path, to_start)?;
         checks::inotify(to_start)?;
         if is_first_real {

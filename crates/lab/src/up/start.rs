@@ -11,7 +11,7 @@ use skiff_network::Netlink;
 
 use super::{Change, Up, files};
 use crate::node::Runtime;
-use crate::orders::{Line, Order};
+use crate::orders::Line;
 use crate::processes::{self, INIT, Role, SKIFF, SUPERVISOR};
 use crate::settings::Settings;
 use crate::{cgroups, checks, home, problem};
@@ -39,8 +39,7 @@ impl Up {
             let mut real = new_nodes.into_iter().filter(|node| node.is_real());
             real.try_for_each(|node| files::write_node(&self.cluster, &self.settings, node))?;
             self.change = Change::Reloaded;
-            self.cluster.save(&self.settings)?;
-            return Line::order(&self.cluster, Order::Reload).await;
+            return Line::reload(&self.cluster, &self.settings).await;
         }
         self.change = if running.is_empty() { Change::Started } else { Change::Replaced };
         self.replace_supervisor(&self.settings, None).await
@@ -76,7 +75,7 @@ impl Up {
         if self.change == Change::Replaced {
             // Asked politely, the supervisor would take the nodes with it.
             processes::stop(id, owner, Signal::KILL, |process| process.is(SUPERVISOR)).await?;
-            let is_wanted = |name: &String| settings.node(name).is_ok_and(|node| node.state != crate::node::State::Off);
+            let is_wanted = |name: &String| settings.node(name).is_ok_and(|node| node.has_power());
             processes::stop(id, owner, Signal::TERM, |process| !process.is(INIT)).await?;
             processes::stop(id, owner, Signal::KILL, |init| !init.role.node.as_ref().is_some_and(is_wanted)).await?;
             // A snapshot may have been under way.
