@@ -53,7 +53,7 @@ pub fn main(Options { server, pki_dir }: Options) -> Result<()> {
         let file = |name| pki_dir.join(name);
         let tls = skiff_pki::server_config(&file("ca.crt"), &file("fleet.crt"), &file("fleet.key"))?;
         let joining = Arc::new(Semaphore::new(JOINING_AT_ONCE));
-        let mut fleet = Fleet { server, authority, tls, joining, turns: Arc::default(), last: None };
+        let fleet = Fleet { server, authority, tls, joining, turns: Arc::default() };
 
         let mut nodes = BTreeMap::new();
         let mut lines =
@@ -73,7 +73,6 @@ struct Fleet {
     tls: ServerConfig,
     joining: Arc<Semaphore>,
     turns: Arc<Turns>,
-    last: Option<skiff_control::Runtime>,
 }
 
 /// From outside, a node that is cut off is one whose containers run on while its agent says nothing.
@@ -83,7 +82,7 @@ struct Node {
 }
 
 impl Fleet {
-    async fn follow(&mut self, nodes: &mut BTreeMap<String, Node>, wanted: BTreeMap<String, Wanted>) -> Result<()> {
+    async fn follow(&self, nodes: &mut BTreeMap<String, Node>, wanted: BTreeMap<String, Wanted>) -> Result<()> {
         for (name, node) in nodes.iter_mut() {
             if let Some(agent) = node.agent.take_if(|_| wanted.get(name).is_none_or(|it| it.is_partitioned)) {
                 agent.abort();
@@ -102,16 +101,12 @@ impl Fleet {
         Ok(())
     }
 
-    async fn start(&mut self, name: &str, wanted: Wanted, runtime: Arc<Simulated>) -> Result<JoinHandle<()>> {
+    async fn start(&self, name: &str, wanted: Wanted, runtime: Arc<Simulated>) -> Result<JoinHandle<()>> {
         let turn = self.joining.clone().acquire_owned().await?;
         let credentials = self.authority.issue_client(&Identity::node(name))?;
         let kubeconfig = credentials.kubeconfig(name, self.server, self.authority.certificate());
         let client = skiff_control::connect_with(serde_json::from_value(kubeconfig)?).await?;
-        let control = match &self.last {
-            Some(neighbour) => neighbour.beside(client),
-            None => skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os()),
-        };
-        self.last = Some(control.clone());
+        let control = skiff_control::Runtime::new(MANAGER, client, Clock::System, Random::from_os());
 
         let (listener, tls) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, self.tls.clone());
         let machine = Machine {

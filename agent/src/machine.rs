@@ -51,7 +51,7 @@ impl Machine {
     pub fn simulated(name: &str, pod_cidr: Ipv4Net) -> Self {
         let mut labels = labels(name, "amd64");
         // A role, since `kubectl get nodes` shows roles.
-        labels["node-role.kubernetes.io/simulated"] = "".into();
+        labels[skiff_model::Node::SIMULATED_LABEL] = "".into();
         Self {
             name: name.into(),
             endpoint: (Ipv4Addr::LOCALHOST, 10250).into(),

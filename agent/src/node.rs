@@ -31,7 +31,7 @@ pub fn start(control: &Runtime, machine: Arc<Machine>) -> (Cache<Node>, impl Fn(
     );
     (nodes, move |news| {
         *health.lock() = Some(news);
-        queue.mark(name.clone(), || Cause::Other("the runtime was checked"));
+        queue.mark(name.clone(), || Cause::other("the runtime was checked"));
     })
 }
 
@@ -58,7 +58,7 @@ struct Observed {
 }
 
 impl Loop for NodeLoop {
-    const NAME: &str = "node";
+    const NAME: &str = "heartbeat";
     type Key = String;
     type Observed = Observed;
 

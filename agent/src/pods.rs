@@ -132,12 +132,12 @@ impl Pods {
     pub fn hear(&self, change: Change) {
         match change {
             Change::Exited(pod) => {
-                self.queue.mark(pod, || Cause::Other("a container exited"));
+                self.queue.mark(pod, || Cause::other("a container exited"));
                 self.exits.send_replace(());
             }
             Change::Images => {
                 for pod in self.all().filter(|pod| !pod.status.is_final() && !pod.status.conditions.is_true("Ready")) {
-                    self.queue.mark(pod.id(), || Cause::Other("an image arrived"));
+                    self.queue.mark(pod.id(), || Cause::other("an image arrived"));
                 }
             }
         }
@@ -146,7 +146,7 @@ impl Pods {
     /// Has a pod stopped, and marked as Failed.
     pub fn end(&self, pod: PodId, verdict: Verdict) {
         self.workshop.condemn(&pod, verdict);
-        self.queue.mark(pod, || Cause::Other("the pod must end"));
+        self.queue.mark(pod, || Cause::other("the pod must end"));
     }
 
     /// Asks for a pass over every pod of which there is any trace on this node.
@@ -162,7 +162,7 @@ impl Pods {
         let only_files = Folders::owners(&self.machine).filter(|uid| !uids.contains(uid));
         let nameless = only_files.map(|uid| PodId { namespace: String::new(), name: String::new(), uid });
         for pod in named.into_iter().chain(nameless) {
-            self.queue.mark(pod, || Cause::Other("every pod is looked at now and then"));
+            self.queue.mark(pod, || Cause::other("every pod is looked at now and then"));
         }
     }
 

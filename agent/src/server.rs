@@ -11,6 +11,7 @@ use axum::routing::{any, get};
 use skiff_cri::Runtime;
 use skiff_model::Key;
 use skiff_pki::Identity;
+use tower::ServiceExt;
 
 use crate::pod::Pod;
 use crate::pods::Pods;
@@ -31,12 +32,13 @@ pub struct Served {
 pub fn service(pods: Pods, runtime: Arc<dyn Runtime>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok"))
-        .route("/metrics", get(async || skiff_control::metrics::text()))
         .route("/usage", get(usage::serve))
         .route("/containerLogs/{namespace}/{pod}/{container}", get(logs::serve))
         .route("/exec/{namespace}/{pod}/{container}", any(streams::exec))
         .route("/attach/{namespace}/{pod}/{container}", any(streams::attach))
         .route("/portForward/{namespace}/{pod}", any(streams::port_forward))
+        // Made when asked for, as thousands of simulated nodes would each hold a copy.
+        .fallback(async |request: Request| skiff_control::panel::routes().oneshot(request).await)
         .layer(from_fn(admit))
         .with_state(Served { pods, runtime, meter: Meter::default() })
 }

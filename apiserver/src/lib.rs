@@ -8,6 +8,7 @@ mod admission;
 mod aggregation;
 mod catalogue;
 pub mod cel;
+mod components;
 mod custom;
 mod dial;
 mod event_expiry;

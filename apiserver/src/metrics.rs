@@ -1,18 +1,15 @@
-//! `/metrics`: what the server counts, under the names that Kubernetes gives the same. Below it are the metrics of
-//! the components that have no port of their own.
+//! `/metrics`: what the server counts, under the names that Kubernetes gives the same.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use http::{Request, StatusCode};
 use prometheus::core::Collector;
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Opts, TextEncoder};
 use prometheus::{register_histogram_vec, register_int_counter_vec};
-use tokio::net::UnixStream;
 
 use crate::ApiServer;
 use crate::access::Action;
@@ -65,12 +62,4 @@ pub async fn own(State(server): State<ApiServer>) -> Result<Response> {
     }
     let text = TextEncoder.encode_to_string(&[prometheus::gather(), objects.collect()].concat());
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text.map_err(Status::internal)?).into_response())
-}
-
-pub async fn of_component(State(server): State<ApiServer>, Path(name): Path<String>) -> Result<Response> {
-    let is_plain = skiff_model::names::dns_label(&name).is_empty();
-    let folder = server.metrics_dir.as_ref().filter(|_| is_plain).ok_or_else(Status::no_such_path)?;
-    let missing = |error| Status::new(404, "NotFound", format!("no component {name:?} offers metrics: {error}"));
-    let socket = UnixStream::connect(folder.join(&name)).await.map_err(missing)?;
-    skiff_tunnel::forward(Request::new(Body::empty()), socket).await.map_err(Status::unavailable)
 }

@@ -45,9 +45,9 @@ pub struct Options {
     /// Where pods reach this server: the endpoint of the Service `kubernetes`
     #[arg(long, value_name = "ADDRESS")]
     advertise: Option<std::net::SocketAddrV4>,
-    /// A folder of Unix sockets on which components serve metrics. Each is passed on as /metrics/NAME
+    /// A folder of Unix sockets on which components serve their metrics, traces and loops, each under its name
     #[arg(long, value_name = "DIR")]
-    metrics_dir: Option<PathBuf>,
+    socket_dir: Option<PathBuf>,
     /// An audit.k8s.io/v1 Policy, which says what the audit log records
     #[arg(long, value_name = "FILE", requires = "audit_log")]
     audit_policy: Option<PathBuf>,
@@ -100,7 +100,7 @@ async fn serve(options: Options, listeners: Vec<TcpListener>) -> Result<()> {
         toleration_seconds: options.toleration_seconds,
         advertised: options.advertise,
         dialer,
-        metrics_dir: options.metrics_dir,
+        socket_dir: options.socket_dir,
         audit,
         front_proxy,
     };

@@ -18,9 +18,9 @@ use crate::aggregation::{Aggregator, FrontProxy};
 use crate::catalogue::{discovery, openapi};
 use crate::dial::{Dialer, Remotes};
 use crate::kinds::Registry;
-use crate::metrics;
 use crate::pipeline::{self, watch::OpenWatches};
 use crate::status::Status;
+use crate::{components, metrics};
 
 pub const USUAL_SERVICE_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
 pub const USUAL_TOLERATION_SECONDS: i64 = 300;
@@ -47,7 +47,7 @@ pub struct Parts {
     /// Where nodes and pods reach this server.
     pub(crate) advertised: Option<std::net::SocketAddrV4>,
     pub(crate) dialer: Option<Dialer>,
-    pub(crate) metrics_dir: Option<PathBuf>,
+    pub(crate) socket_dir: Option<PathBuf>,
     pub(crate) remotes: Remotes,
     pub(crate) watches: OpenWatches,
     /// Shared by creates and held alone by a namespace's deletion, so that nothing slips in once that is visible.
@@ -60,7 +60,7 @@ pub(crate) struct Setup {
     pub toleration_seconds: i64,
     pub advertised: Option<std::net::SocketAddrV4>,
     pub dialer: Option<Dialer>,
-    pub metrics_dir: Option<PathBuf>,
+    pub socket_dir: Option<PathBuf>,
     pub audit: Option<audit::Log>,
     pub front_proxy: Option<FrontProxy>,
 }
@@ -79,7 +79,7 @@ impl ApiServer {
                 toleration_seconds: USUAL_TOLERATION_SECONDS,
                 advertised: None,
                 dialer: None,
-                metrics_dir: None,
+                socket_dir: None,
                 audit: None,
                 front_proxy: None,
             },
@@ -104,7 +104,7 @@ impl ApiServer {
             toleration_seconds: setup.toleration_seconds,
             advertised: setup.advertised,
             dialer: setup.dialer,
-            metrics_dir: setup.metrics_dir,
+            socket_dir: setup.socket_dir,
             remotes: Remotes::default(),
             watches: OpenWatches::default(),
             namespace_gate: Default::default(),
@@ -126,7 +126,7 @@ impl ApiServer {
         checks
             .route("/", get(discovery::root))
             .route("/metrics", get(metrics::own))
-            .route("/metrics/{component}", get(metrics::of_component))
+            .route("/metrics/{component}", get(components::metrics))
             .route("/version", get(discovery::version))
             .route("/version/", get(discovery::version))
             .route("/.well-known/openid-configuration", get(access::tokens::openid_configuration))
@@ -135,6 +135,11 @@ impl ApiServer {
             .route("/openapi/v3", get(openapi::v3_index))
             .route("/openapi/v3/{*group_version}", get(openapi::v3))
             .route("/skiff/bookmarks/{watch}", post(pipeline::watch::request_bookmark))
+            .route("/skiff/components", get(components::list))
+            .route("/skiff/trace/{component}", get(components::ask))
+            .route("/skiff/loops/{component}", get(components::ask))
+            .route("/skiff/loops/{component}/{loop}/{order}", post(components::ask))
+            .route("/skiff/verdicts/{component}/{namespace}/{name}", get(components::ask))
             .fallback(pipeline::handle)
             .layer(from_fn_with_state(self.clone(), access::gate))
             .with_state(self.clone())

@@ -25,14 +25,12 @@ use self::view::{Autoscaler, Status};
 
 type Plan = skiff_control::Plan<Remember>;
 
-/// Metrics cannot be watched.
-const PERIOD_SECONDS: i64 = 15;
-
 const ABLE: &str = "AbleToScale";
 const ACTIVE: &str = "ScalingActive";
 const LIMITED: &str = "ScalingLimited";
 
-pub fn start(runtime: &Runtime) {
+/// Metrics cannot be watched, so it measures once in each period.
+pub fn start(runtime: &Runtime, period_seconds: i64) {
     let (scalers, queue) = (runtime.cache::<Autoscaler>(), Queue::default());
     let waker = queue.clone();
     // Each pass writes new readings to the status. If that woke the next one, there would be no pause.
@@ -44,7 +42,10 @@ pub fn start(runtime: &Runtime) {
     });
     let by_target = scalers.index_by(|scaler| Some(scaler.target_id()));
     let meter = Meter::new(runtime.api().clone());
-    runtime.start(queue.clone(), Autoscalers { scalers, by_target, meter, memories: Mutex::default(), queue });
+    runtime.start(
+        queue.clone(),
+        Autoscalers { scalers, by_target, meter, memories: Mutex::default(), queue, period_seconds },
+    );
 }
 
 struct Autoscalers {
@@ -53,6 +54,7 @@ struct Autoscalers {
     meter: Meter,
     memories: Mutex<BTreeMap<Key, Memory>>,
     queue: Queue,
+    period_seconds: i64,
 }
 
 struct Observed {
@@ -61,6 +63,7 @@ struct Observed {
     pods: Result<Vec<Sample>, Trouble>,
     memory: Memory,
     last_failure: Option<Failure>,
+    period_seconds: i64,
 }
 
 /// Why no number of replicas can be worked out.
@@ -92,7 +95,14 @@ impl Loop<Remember> for Autoscalers {
             Err(_) => Ok(Vec::new()),
         };
         let memory = self.memories.lock().get(key).cloned().unwrap_or_default();
-        Ok(Some(Observed { scaler, target, pods, memory, last_failure: self.queue.last_failure(key) }))
+        Ok(Some(Observed {
+            scaler,
+            target,
+            pods,
+            memory,
+            last_failure: self.queue.last_failure(key),
+            period_seconds: self.period_seconds,
+        }))
     }
 
     fn compare(observed: &Observed, now: Timestamp) -> Plan {
@@ -109,7 +119,7 @@ impl Loop<Remember> for Autoscalers {
         }
         let Pass { mut plan, status, .. } = pass;
         plan.set_status(scaler, &scaler.status, status);
-        plan.look_again_at(after(now, PERIOD_SECONDS));
+        plan.look_again_at(after(now, observed.period_seconds));
         plan
     }
 
@@ -159,7 +169,7 @@ impl Pass<'_> {
         self.status.last_scale_time = self.status.last_scale_time.max(memory.last_change());
         if let Some((desired, why)) = decision {
             self.status.desired_replicas = desired;
-            self.plan.measure = Some(skiff_control::Measure { what: "replicas", desired, actual: current });
+            self.plan.measure = Some(skiff_control::Measure { what: "replicas".into(), desired, actual: current });
             if desired != current {
                 self.rescale(target, desired, &why);
                 if let Some(Failure::Failed { reason: Some(_), message }) = last_failure {
@@ -224,7 +234,6 @@ impl Pass<'_> {
 }
 
 /// As a step of the plan, so that a rescale that failed is not remembered.
-#[derive(Debug)]
 struct Remember {
     key: Key,
     note: Note,
@@ -235,5 +244,14 @@ impl LocalAction<Autoscalers> for Remember {
     async fn perform(self, owner: &Autoscalers) -> Result<(), BoxError> {
         owner.memories.lock().entry(self.key).or_default().add(self.note, self.time);
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Remember {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.note {
+            Note::Recommended { replicas, .. } => write!(f, "remember that the metrics asked for {replicas}"),
+            Note::Rescaled { by } => write!(f, "remember the change by {by:+}"),
+        }
     }
 }

@@ -77,7 +77,8 @@ impl Loop for Disruption {
         match *expected {
             Ok(expected) => {
                 let desired = desired_healthy(&budget.spec, expected);
-                plan.measure = Some(Measure { what: "healthy pods", desired, actual: status.current_healthy as usize });
+                plan.measure =
+                    Some(Measure { what: "healthy pods".into(), desired, actual: status.current_healthy as usize });
                 [status.expected_pods, status.desired_healthy] =
                     [expected, desired].map(|it| it.try_into().unwrap_or(i32::MAX));
                 let spare = if expected == 0 { 0 } else { status.current_healthy - status.desired_healthy };

@@ -29,7 +29,7 @@ pub fn start(runtime: &Runtime, inventory: &Arc<Inventory>) {
             let owners = meta.owner_references.iter().map(|owner| OwnerKey::named_by(meta, owner));
             let itself = change.old.is_some() || meta.is_deleting();
             for key in owners.chain(itself.then(|| OwnerKey::of(kind, meta))) {
-                waker.mark(key, || Cause::Change(Reference::new(kind.clone(), meta)));
+                waker.mark(key, || Cause::change_to(&Reference::new(kind.clone(), meta)));
             }
         }
     });
@@ -70,6 +70,7 @@ impl Loop for Collector {
             Fate::Gone => {}
         }
         let dependents = graph.dependents(&owner);
+        skiff_control::trace::note_subject(&owner.reference.kind, &owner.reference.key, None);
         Ok((owner.fate != Fate::Gone || !dependents.is_empty()).then_some(Observed { owner, dependents }))
     }
 

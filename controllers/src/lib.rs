@@ -50,12 +50,27 @@ pub struct Options {
     /// The block that LoadBalancer Services get their addresses from, as large as that of all Services
     #[arg(long, value_name = "CIDR")]
     pub load_balancer_addresses: Option<ipnet::Ipv4Net>,
-    /// How long a node may be silent before it counts as lost
-    #[arg(long, value_name = "SECONDS", default_value_t = USUAL_GRACE_SECONDS, value_parser = 5..)]
-    pub node_grace_seconds: i64,
+    #[command(flatten)]
+    pub pace: Pace,
     /// Loops that are to make no pass
     #[arg(long, value_name = "LOOPS", value_delimiter = ',')]
     pub loops_off: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Pace {
+    /// How long a node may be silent before it counts as lost
+    #[arg(long, value_name = "SECONDS", default_value_t = Pace::default().node_grace_seconds, value_parser = 5..)]
+    pub node_grace_seconds: i64,
+    /// How often each autoscaler measures
+    #[arg(long, value_name = "SECONDS", default_value_t = Pace::default().autoscale_seconds, value_parser = 1..)]
+    pub autoscale_seconds: i64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { node_grace_seconds: USUAL_GRACE_SECONDS, autoscale_seconds: 15 }
+    }
 }
 
 /// Runs the controllers until the process is told to stop.
@@ -63,13 +78,12 @@ pub fn main(options: Options) -> anyhow::Result<()> {
     component::run(async {
         let client = skiff_control::connect(&options.kubeconfig).await?;
         let authority = Authority::load(&options.pki_dir)?;
-        let runtime =
-            assemble(client, Clock::System, Random::from_os(), authority.certificate(), options.node_grace_seconds);
+        let runtime = assemble(client, Clock::System, Random::from_os(), authority.certificate(), options.pace);
         signer::start(&runtime, authority);
         options.load_balancer_addresses.inspect(|block| load_balancer::start(&runtime, *block));
-        let mut known = runtime.loops();
+        let mut known = runtime.panel().names();
         known.extend(["load-balancer", "scheduler"]);
-        if let Some(unknown) = options.loops_off.iter().find(|name| !known.contains(name.as_str())) {
+        if let Some(unknown) = options.loops_off.iter().find(|name| !known.contains(&name.as_str())) {
             let nearest = nearest(unknown, known).unwrap_or_default();
             anyhow::bail!("there is no loop named {unknown:?}; the nearest is {nearest:?}");
         }
@@ -79,7 +93,7 @@ pub fn main(options: Options) -> anyhow::Result<()> {
 }
 
 /// All controllers, ready to [`run`](Runtime::run) against whatever stands behind `client`.
-pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str, node_grace_seconds: i64) -> Runtime {
+pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str, pace: Pace) -> Runtime {
     let runtime = Runtime::new("kube-controller-manager", client, clock, random);
     replica_set::start(&runtime);
     deployment::start(&runtime);
@@ -87,10 +101,10 @@ pub fn assemble(client: Client, clock: Clock, random: Random, root_ca: &str, nod
     stateful_set::start(&runtime);
     job::start(&runtime);
     cron_job::start(&runtime);
-    autoscaler::start(&runtime);
+    autoscaler::start(&runtime, pace.autoscale_seconds);
     disruption::start(&runtime);
     storage::start(&runtime);
-    node_health::start(&runtime, node_grace_seconds);
+    node_health::start(&runtime, pace.node_grace_seconds);
     eviction::start(&runtime);
     service_account::start(&runtime);
     root_ca::start(&runtime, root_ca);

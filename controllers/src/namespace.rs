@@ -24,7 +24,7 @@ pub fn start(runtime: &Runtime, inventory: &Arc<Inventory>) {
         let Some(meta) = change.versions().last().map(|object| object.meta()) else { return };
         let key = Key::cluster_wide(&meta.namespace);
         if known.get(&key).is_some_and(|namespace| namespace.is_ending()) {
-            waker.mark(key, || Cause::Change(Reference::new(kind.clone(), meta)));
+            waker.mark(key, || Cause::change_to(&Reference::new(kind.clone(), meta)));
         }
     });
     runtime.start(queue.clone(), Namespaces { inventory: inventory.clone(), namespaces, queue });

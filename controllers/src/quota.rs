@@ -118,7 +118,7 @@ impl Waker {
     fn wake(&self, kind: &Kind, object: &Meta) {
         for quota in self.quotas.in_namespace(&object.namespace) {
             if quota.spec.bounds_on(&resource_of(kind)).next().is_some() {
-                self.queue.mark(quota.metadata.key(), || Cause::Change(Reference::new(kind.clone(), object)));
+                self.queue.mark(quota.metadata.key(), || Cause::change_to(&Reference::new(kind.clone(), object)));
             }
         }
     }

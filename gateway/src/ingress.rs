@@ -39,7 +39,7 @@ pub async fn start(runtime: &Runtime, address: Ipv4Addr, pki: &Path) -> anyhow::
         *all.routes.lock() = None;
         all.ingresses.all().into_iter().map(|ingress| ingress.metadata.key()).chain([Key::cluster_wide(CLASS)])
     });
-    queue.mark(Key::cluster_wide(CLASS), || Cause::Other("the class must exist"));
+    queue.mark(Key::cluster_wide(CLASS), || Cause::other("the class must exist"));
     proxy::start(runtime, ours.clone(), address, pki).await?;
     runtime.start(queue, Statuses { ours, address });
     Ok(())

@@ -94,10 +94,7 @@ fn judge<'a>(
     let nomination = |pod: &Pod| cluster.index_of(&cluster.nominees.get(&pod.metadata.uid)?.1);
     let own_nominees: HashSet<_> =
         pods.iter().filter(|pod| nomination(pod).is_some()).map(|it| &it.metadata.uid).collect();
-    for (uid, (nominee, _)) in &cluster.nominees {
-        let has_precedence = nominee.spec.priority >= trial.pod.spec.priority && !own_nominees.contains(uid);
-        nomination(nominee).filter(|_| has_precedence).inspect(|node| trial.hold(nominee, *node));
-    }
+    trial.hold_for_nominees(|uid| own_nominees.contains(uid));
 
     // Nominees go first, and to the room that was kept for them.
     let keep_promise = |pod: &Arc<Pod>| {

@@ -72,7 +72,7 @@ impl Ledger {
             None => namespaces.remove(name),
         };
         if old.as_ref() != labels {
-            self.wake_particular(|pod| pod.spec.company.is_some(), || Cause::Other("a namespace's labels changed"));
+            self.wake_particular(|pod| pod.spec.company.is_some(), || Cause::other("a namespace's labels changed"));
         }
     }
 
@@ -227,7 +227,7 @@ impl Ledger {
             has_hope.then(|| (shape.priority, metadata.creation_timestamp, shape.clone()))
         });
         if let Some(place) = hopeful.filter(is_next).min() {
-            self.queue.mark(place.2.clone(), || Cause::Other("there is room on a node"));
+            self.queue.mark(place.2.clone(), || Cause::other("there is room on a node"));
             self.offers.entry(place.2.clone()).or_default().insert(node.to_owned(), place);
         }
     }
@@ -239,7 +239,7 @@ impl Ledger {
 
 impl fmt::Debug for Booking {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "book {} pod(s)", self.promises.len())
+        write!(f, "book room for {} pod{}", self.promises.len(), if self.promises.len() == 1 { "" } else { "s" })
     }
 }
 

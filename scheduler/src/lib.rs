@@ -6,6 +6,7 @@
 mod choose;
 mod cluster;
 mod decide;
+mod explain;
 mod filter;
 mod ledger;
 mod preempt;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use skiff_control::trace::{note_count, note_subject};
 use skiff_control::{BoxError, Cache, Cause, LocalAction, Loop, Plan, Queue, Reporter, Runtime};
 use skiff_model::budget::Budget;
 use skiff_model::storage::{Claim, StorageClass, Volume};
 use skiff_model::{Key, Kind, Pod, Timestamp};
 
 use crate::decide::{self, Observed};
+use crate::explain;
 use crate::filter::volumes::Need;
 use crate::ledger::{Booking, Ledger};
 use crate::shape::Shape;
@@ -39,17 +41,25 @@ pub fn start(runtime: &Runtime) {
         None => !pod.spec.claims.is_empty(),
     });
 
+    let (asked, pods) = (scheduler.clone(), runtime.cache::<Pod>());
+    runtime.panel().explain_with(move |key| {
+        let pod = pods.get(key).filter(|pod| Shape::of_waiting(pod).is_some())?;
+        let verdicts = explain::verdicts(&pod, &asked.ledger.lock().cluster, &asked.needs(&pod));
+        serde_json::to_value(verdicts).ok()
+    });
+
     // The first lists come in the order of names. Once they are in, the queue starts afresh in the order of priority.
     let (filled, shared) = (runtime.all_filled(), runtime.clone());
     runtime.spawn(async move {
         filled.await;
         let mut ledger = ledger.lock();
         ledger.queue = Queue::default();
-        ledger.wake_all(|| Cause::Other("the scheduler started"));
+        ledger.wake_all(|| Cause::other("the scheduler started"));
         shared.start(ledger.queue.clone(), scheduler);
     });
 }
 
+#[derive(Clone)]
 struct Scheduler {
     ledger: Arc<Mutex<Ledger>>,
     claims: Cache<Claim>,
@@ -67,7 +77,10 @@ impl Loop<Booking> for Scheduler {
         let mut ledger = self.ledger.lock();
         let pods = ledger.begin_pass(shape);
         let Some(pod) = pods.first() else { return Ok(None) };
-        let needs = pod.claims().map(|name| self.need(&pod.metadata.namespace, name)).collect();
+        note_subject(&Kind::POD, &pod.metadata.key(), Some(&pod.metadata));
+        note_count(&Kind::POD, pods.len() - 1);
+        note_count(&Kind::NODE, ledger.cluster.sites.len());
+        let needs = self.needs(pod);
         let budgets = ledger.cluster.has_prey_for(pod).then(|| self.budgets.all());
         let (shape, cluster, version) = (shape.clone(), ledger.cluster.clone(), ledger.version);
         Ok(Some(Observed { shape, pods, cluster, version, needs, budgets }))
@@ -90,6 +103,10 @@ impl Scheduler {
                 ledger.lock().wake_particular(|pod| concerns(pod, object), || Cause::change_to(object));
             }
         });
+    }
+
+    fn needs(&self, pod: &Pod) -> Vec<Need> {
+        pod.claims().map(|name| self.need(&pod.metadata.namespace, name)).collect()
     }
 
     fn need(&self, namespace: &str, name: String) -> Need {

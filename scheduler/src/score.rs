@@ -40,6 +40,15 @@ impl Profile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank([i64; 8]);
 
+impl Rank {
+    pub const NAMES: [&str; 8] =
+        ["taints", "node-affinity", "pod-affinity", "spread", "new-volumes", "siblings", "fullness", "pods"];
+
+    pub fn costs(self) -> Vec<i64> {
+        self.0.into()
+    }
+}
+
 const ATTRACTION: usize = 2;
 const CROWDING: usize = 3;
 

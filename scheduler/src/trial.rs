@@ -68,10 +68,15 @@ impl<'a> Trial<'a> {
         self.filters.count(other, once((node, change)));
     }
 
-    /// Keeps room on `node` for a nominee.
-    pub fn hold(&mut self, nominee: &Pod, node: usize) {
-        self.take_room(nominee, node, 1);
-        self.filters.count_as_obstacle(nominee, once((node, 1)));
+    /// Keeps room for the nominees that have precedence. `is_own` knows the UIDs of those that are being placed.
+    pub fn hold_for_nominees(&mut self, is_own: impl Fn(&String) -> bool) {
+        for (uid, (nominee, node)) in &self.cluster.nominees {
+            let has_precedence = nominee.spec.priority >= self.pod.spec.priority && !is_own(uid);
+            if let Some(node) = self.cluster.index_of(node).filter(|_| has_precedence) {
+                self.take_room(nominee, node, 1);
+                self.filters.count_as_obstacle(nominee, once((node, 1)));
+            }
+        }
     }
 
     fn take_room(&mut self, other: &Pod, node: usize, change: i64) {
@@ -83,7 +88,7 @@ impl<'a> Trial<'a> {
         local_misfits(&self.pod.spec, &self.cluster.sites[node].node, self.load(node))
     }
 
-    fn load(&self, node: usize) -> &Load {
+    pub fn load(&self, node: usize) -> &Load {
         self.changed_loads.get(&node).unwrap_or(&self.cluster.sites[node].load)
     }
 }

@@ -55,7 +55,7 @@ fn every_component_has_metrics() {
         ("/metrics/scheduler", "scheduler"),
         ("/metrics/controller-manager", "deployment"),
         ("/metrics/gateway", "ingress"),
-        ("/api/v1/nodes/node-1/proxy/metrics", "node"),
+        ("/api/v1/nodes/node-1/proxy/metrics", "heartbeat"),
     ] {
         host.until(&format!("kubectl get --raw {path} | grep -cx 'workqueue_depth{{name=\"{name}\"}} 0'"), "1");
     }

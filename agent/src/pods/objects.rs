@@ -154,7 +154,7 @@ impl<T: Object> Shelf<T> {
         let told = readers.clone();
         let tell = move || {
             for pod in told.lock().iter() {
-                queue.mark(pod.clone(), || Cause::Other("there is news of an object that the pod refers to"));
+                queue.mark(pod.clone(), || Cause::other("there is news of an object that the pod refers to"));
             }
         };
         let lookout = self.control.look_out(key, tell.clone());

@@ -237,7 +237,7 @@ impl Post<'_> {
             *found != before
         });
         if is_news {
-            pods.queue.mark(task.id.clone(), || Cause::Other("a hook or a probe has news"));
+            pods.queue.mark(task.id.clone(), || Cause::other("a hook or a probe has news"));
         }
     }
 }

@@ -35,8 +35,8 @@ impl Statics {
         let take = move |new: BTreeMap<Key, Manifest>| {
             let old = std::mem::replace(&mut *held.lock(), new.clone());
             for (key, manifest) in old.into_iter().chain(new) {
-                pods.mark(manifest.pod.id(), || Cause::Other("the static pods were read"));
-                mirrors.mark(key, || Cause::Other("the static pods were read"));
+                pods.mark(manifest.pod.id(), || Cause::other("the static pods were read"));
+                mirrors.mark(key, || Cause::other("the static pods were read"));
             }
         };
         if !machine.is_simulated() {

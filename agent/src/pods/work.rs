@@ -11,7 +11,8 @@ use std::{fmt, fs};
 
 use futures::FutureExt;
 use futures::future::abortable;
-use skiff_control::{BoxError, Cause, Event, LocalAction};
+use skiff_control::trace::Errand;
+use skiff_control::{BoxError, Event, LocalAction};
 use skiff_cri::api::{AuthConfig, PodSandboxConfig};
 use skiff_cri::{Error, PodId, Runtime};
 use skiff_model::{Reference, Timestamp};
@@ -86,7 +87,8 @@ pub struct Stop {
 impl LocalAction<Pods> for Task {
     async fn perform(self, pods: &Pods) -> Result<(), BoxError> {
         let (id, slot, work, since) = (self.id.clone(), self.slot.clone(), self.work.clone(), pods.control.now());
-        let (task, abort) = abortable(self.carry_out(pods.clone(), since));
+        let errand = Errand::begin(format!("{self:?}"), self.work.call_name());
+        let (task, abort) = abortable(self.carry_out(pods.clone(), since, errand));
         let replaced =
             pods.workshop.update(&id, &slot, |effort| effort.underway.replace(Underway { work, since, abort }));
         replaced.inspect(|underway| underway.abort.abort());
@@ -96,8 +98,9 @@ impl LocalAction<Pods> for Task {
 }
 
 impl Task {
-    async fn carry_out(self, pods: Pods, since: Timestamp) {
+    async fn carry_out(self, pods: Pods, since: Timestamp, errand: Errand) {
         let outcome = self.call(&pods).await;
+        let cause = errand.end(outcome.as_ref().err().map(|error| self.work.tell(error)));
         let now = pods.control.now();
         if let Err(Error::Unavailable(_)) = outcome {
             tokio::time::sleep(PAUSE_AFTER_SILENCE).await;
@@ -108,7 +111,7 @@ impl Task {
             tracing::warn!("{}: cannot {self:?}: {error}", self.id);
         }
         pods.workshop.update(&self.id, &self.slot, |effort| effort.finish(self.work, outcome, now));
-        pods.queue.mark(self.id, || Cause::Other("a piece of work ended"));
+        pods.queue.mark(self.id, || cause);
     }
 
     async fn call(&self, pods: &Pods) -> Result<(), Error> {
@@ -246,9 +249,9 @@ impl fmt::Debug for Task {
             Work::Rest => write!(out, "stop watching over {name}"),
             Work::Resize { .. } => write!(out, "resize {name}"),
             Work::Stop(stop) => write!(out, "stop {name} within {}s", stop.grace_seconds),
-            Work::Remove { id, .. } => write!(out, "remove the container {id}"),
-            Work::StopSandbox(id) => write!(out, "stop the sandbox {id}"),
-            Work::RemoveSandbox(id) => write!(out, "remove the sandbox {id}"),
+            Work::Remove { id, .. } => write!(out, "remove the container {id:.12}"),
+            Work::StopSandbox(id) => write!(out, "stop the sandbox {id:.12}"),
+            Work::RemoveSandbox(id) => write!(out, "remove the sandbox {id:.12}"),
             Work::Release { is_gone: false } => write!(out, "release the volumes"),
             Work::Release { is_gone: true } => write!(out, "remove the files"),
         }
@@ -258,6 +261,31 @@ impl fmt::Debug for Task {
 impl Work {
     pub fn remove(run: &Run) -> Self {
         Self::Remove { id: run.id.clone(), log: run.log.clone() }
+    }
+
+    /// For the trace: the CRI call that does it, or else where the agent does it by itself.
+    fn call_name(&self) -> &'static str {
+        match self {
+            Self::RunSandbox { .. } => "CRI RunPodSandbox",
+            Self::Pull { .. } => "CRI PullImage",
+            Self::Create(_) => "CRI CreateContainer",
+            Self::Start(_) => "CRI StartContainer",
+            Self::Resize { .. } => "CRI UpdateContainerResources",
+            Self::Stop(_) => "CRI StopContainer",
+            Self::Remove { .. } => "CRI RemoveContainer",
+            Self::StopSandbox(_) => "CRI StopPodSandbox",
+            Self::RemoveSandbox(_) => "CRI RemovePodSandbox",
+            Self::Install(_) | Self::Release { .. } => "work on the node",
+            Self::Watch(_) | Self::Rest => "work in the agent",
+        }
+    }
+
+    /// An error for the trace. A container's may quote its environment or its files, and so a Secret.
+    fn tell(&self, error: &Error) -> String {
+        match self {
+            Self::Install(_) | Self::Create(_) | Self::Start(_) => "it failed, and the pod's events say why".into(),
+            _ => error.to_string(),
+        }
     }
 
     /// Whether this should go ahead in place of what is under way in its slot.

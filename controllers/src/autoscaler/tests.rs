@@ -45,6 +45,7 @@ impl Story {
             pods: Ok(pods),
             memory: self.memory.clone(),
             last_failure: None,
+            period_seconds: 15,
         };
         let plan = Autoscalers::compare(&observed, self.now);
         let status = plan.status_of("web").clone();

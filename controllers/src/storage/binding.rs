@@ -30,7 +30,7 @@ pub fn start(runtime: &Runtime, kept: ByClaim<Volume>) {
     volumes.on_change(move |change| {
         let offered = change.new.as_deref().and_then(class_if_free);
         for claim in offered.into_iter().flat_map(|class| keys(hopeful(&class))) {
-            woken.mark(claim, || Cause::Other("a volume is on offer"));
+            woken.mark(claim, || Cause::other("a volume is on offer"));
         }
     });
     // Any class may have become the default, for the claims that have none.

@@ -9,10 +9,11 @@ use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use skiff_model::{Key, Kind, Metadata, Reference, Revision};
+use skiff_model::{Key, Kind, Metadata, Reference, Revision, Timestamp};
 
 use crate::api::{ApiError, JSON, METADATA_ONLY, Receipt};
-use crate::{Action, Check, LocalAction, Plan, Reporter, Runtime, Step};
+use crate::trace::notes::note;
+use crate::{Action, Check, Event, LocalAction, Plan, Reporter, Runtime, Step};
 
 /// How many requests one pass has open at once.
 const WIDTH: usize = 64;
@@ -55,13 +56,15 @@ pub(crate) async fn act<L: Sync, Local: LocalAction<L>>(
     plan: Plan<Local>,
 ) -> Result<(), Failure> {
     let actor = Actor { runtime, reporter, receipts: Mutex::default(), patched: Mutex::default() };
-    let mut outcome = Ok(());
+    let (mut outcome, mut next) = (Ok(()), 0);
     for batch in batches(plan.steps) {
+        let numbers = next..next + batch.len();
+        next = numbers.end;
         let is_check = batch.iter().any(|step| matches!(step.action, Action::Confirm(_)));
         if outcome.is_err() && !batch.iter().all(|step| step.action.is_status()) {
             continue;
         }
-        let steps: Vec<_> = batch.into_iter().map(|step| actor.take(step, owner)).collect();
+        let steps: Vec<_> = numbers.zip(batch).map(|(number, step)| actor.take(number, step, owner)).collect();
         let results: Vec<_> = stream::iter(steps).buffer_unordered(WIDTH).collect().await;
         outcome = results.into_iter().fold(outcome, Result::and);
         if is_check && outcome.is_err() {
@@ -110,6 +113,8 @@ fn go_together<Local>(one: &Action<Local>, next: &Action<Local>) -> bool {
     }
 }
 
+type Written = Result<Option<Receipt>, Failure>;
+
 struct Actor<'a> {
     runtime: &'a Runtime,
     reporter: &'a Reporter,
@@ -120,12 +125,13 @@ struct Actor<'a> {
 }
 
 impl Actor<'_> {
-    async fn take<L, Local: LocalAction<L>>(&self, step: Step<Local>, owner: &L) -> Result<(), Failure> {
-        let mut picked = None;
+    async fn take<L, Local: LocalAction<L>>(&self, number: usize, step: Step<Local>, owner: &L) -> Result<(), Failure> {
+        let (started, mut picked) = (self.runtime.now(), None);
+        let is_secret = step.action.writes().is_some_and(|kind| kind.name == Kind::SECRET.name);
         let outcome = match step.action {
-            Action::Confirm(check) => self.confirm(check).await,
+            Action::Confirm(check) => self.confirm(check).await.map(|()| None),
             Action::Create { kind, namespace, object } => {
-                self.create(&kind, &namespace, Value::clone(&object)).await.map(|name| picked = name)
+                self.create(&kind, &namespace, Value::clone(&object), &mut picked).await
             }
             Action::Patch { target, subresource, patch } => {
                 self.update(Method::PATCH, target, subresource, patch).await
@@ -136,15 +142,41 @@ impl Actor<'_> {
             Action::Delete { target, options } => self.delete(target, options).await,
             Action::DeleteAll { kind, namespace } => {
                 let options = json!({"propagationPolicy": "Background"});
-                self.write(&kind, Method::DELETE, &kind.collection_path(&namespace), &options)
-                    .await
-                    .map(drop)
-                    .map_err(Failure::from)
+                let path = kind.collection_path(&namespace);
+                self.write(&kind, Method::DELETE, &path, &options).await.map_err(Failure::from)
             }
             Action::Bind { pod, node } => self.bind(pod, &node).await,
-            Action::Local(action) => action.perform(owner).await.map_err(Failure::new),
+            Action::Local(action) => action.perform(owner).await.map(|()| None).map_err(Failure::new),
         };
-        match (outcome, step.on_success, step.on_failure) {
+        self.note(number, started, &outcome, picked.as_deref(), is_secret);
+        self.tell(outcome.map(drop), step.on_success, step.on_failure, picked)
+    }
+
+    /// Completes the step's record in the trace. The refusal of a Secret may quote it.
+    fn note(&self, number: usize, started: Timestamp, outcome: &Written, picked: Option<&str>, is_secret: bool) {
+        let words =
+            |failure: &Failure| if is_secret { "the write did not succeed".into() } else { failure.to_string() };
+        let error = outcome.as_ref().err().map(words);
+        note(|pass| {
+            pass.error = pass.error.take().or(error.clone());
+            let deed = pass.steps.get_mut(number)?;
+            (deed.span, deed.error) = (Some((started, self.runtime.now())), error);
+            deed.revision = outcome.as_ref().ok()?.filter(|receipt| receipt.changed).map(|it| it.revision.0);
+            let object = deed.object.as_mut()?;
+            object.name = picked?.into();
+            deed.what = format!("create {object}");
+            Some(())
+        });
+    }
+
+    fn tell(
+        &self,
+        outcome: Result<(), Failure>,
+        on_success: Option<Event>,
+        on_failure: Option<Event>,
+        picked: Option<String>,
+    ) -> Result<(), Failure> {
+        match (outcome, on_success, on_failure) {
             (Ok(()), Some(event), _) => {
                 self.runtime.record(self.reporter, event.ending_with(&picked.unwrap_or_default()));
                 Ok(())
@@ -177,18 +209,17 @@ impl Actor<'_> {
         }
     }
 
-    /// Returns the name if it had to pick one.
-    async fn create(&self, kind: &Kind, namespace: &str, mut object: Value) -> Result<Option<String>, Failure> {
+    /// Leaves the name in `picked` if it had to pick one.
+    async fn create(&self, kind: &Kind, namespace: &str, mut object: Value, picked: &mut Option<String>) -> Written {
         let prefix = object["metadata"]["generateName"].as_str().filter(|_| object["metadata"]["name"].is_null());
-        let picked = prefix.map(|prefix| self.runtime.random().generate_name(prefix));
+        *picked = prefix.map(|prefix| self.runtime.random().generate_name(prefix));
         let name = picked.as_deref().or(object["metadata"]["name"].as_str());
         let identity = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}});
         json_patch::merge(&mut object, &identity);
-        self.post_once(kind, &kind.collection_path(namespace), &object).await?;
-        Ok(picked)
+        Ok(self.post_once(kind, &kind.collection_path(namespace), &object).await?)
     }
 
-    async fn bind(&self, pod: Reference, node: &str) -> Result<(), Failure> {
+    async fn bind(&self, pod: Reference, node: &str) -> Written {
         let Key { namespace, name } = &pod.key;
         let binding = json!({
             "apiVersion": "v1",
@@ -201,26 +232,20 @@ impl Actor<'_> {
 
     /// A request that got no answer may still take effect, and a new plan would then do the work twice. So the same
     /// request is sent until it is answered, and a conflict then means that an earlier copy got through.
-    async fn post_once(&self, kind: &Kind, path: &str, body: &Value) -> Result<(), ApiError> {
+    async fn post_once(&self, kind: &Kind, path: &str, body: &Value) -> Result<Option<Receipt>, ApiError> {
         let mut is_copy = false;
         loop {
             match self.write(kind, Method::POST, path, body).await {
                 Err(error) if matches!(error, ApiError::NoAnswer(_)) || error.is(StatusCode::GATEWAY_TIMEOUT) => {}
-                Err(error) if is_copy && error.is(StatusCode::CONFLICT) => return Ok(()),
-                answer => return answer.map(drop),
+                Err(error) if is_copy && error.is(StatusCode::CONFLICT) => return Ok(None),
+                answer => return answer,
             }
             is_copy = true;
             tokio::time::sleep(RESEND_DELAY).await;
         }
     }
 
-    async fn update(
-        &self,
-        method: Method,
-        target: Reference,
-        subresource: Option<&str>,
-        mut body: Value,
-    ) -> Result<(), Failure> {
+    async fn update(&self, method: Method, target: Reference, subresource: Option<&str>, mut body: Value) -> Written {
         if !target.uid.is_empty() {
             let revision = self.patched.lock().get(&target.uid).copied().unwrap_or(target.revision);
             json_patch::merge(
@@ -229,19 +254,20 @@ impl Actor<'_> {
             );
         }
         let path = target.kind.path(&target.key) + &subresource.map_or(String::new(), |part| format!("/{part}"));
-        if let Some(Receipt { revision, changed: true }) = self.write(&target.kind, method, &path, &body).await? {
+        let receipt = self.write(&target.kind, method, &path, &body).await?;
+        if let Some(Receipt { revision, changed: true }) = receipt {
             self.patched.lock().insert(target.uid, revision);
         }
-        Ok(())
+        Ok(receipt)
     }
 
-    async fn delete(&self, target: Reference, mut options: Value) -> Result<(), Failure> {
+    async fn delete(&self, target: Reference, mut options: Value) -> Written {
         if !target.uid.is_empty() {
             json_patch::merge(&mut options, &json!({"preconditions": {"uid": target.uid}}));
         }
         match self.write(&target.kind, Method::DELETE, &target.kind.path(&target.key), &options).await {
-            Err(error) if !error.is(StatusCode::NOT_FOUND) => Err(error.into()),
-            _ => Ok(()),
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            answer => Ok(answer?),
         }
     }
 

@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use skiff_model::{Kind, Reference};
+use skiff_model::{Key, Kind, Reference};
 
 use crate::Event;
+use crate::trace::{Deed, Effect, Mention};
 
 #[derive(Debug)]
 pub enum Action<Local> {
@@ -100,23 +101,89 @@ impl<Local> Action<Local> {
     }
 }
 
+impl<Local: fmt::Debug> Step<Local> {
+    /// The step in words, for the trace.
+    pub(crate) fn deed(&self) -> Deed {
+        let about =
+            |effect, verb: &str, object: Mention, rest: &str| (effect, format!("{verb} {object}{rest}"), Some(object));
+        let (effect, what, object) = match &self.action {
+            Action::Confirm(Check::Live(object)) => about(Effect::Check, "confirm that", object.into(), " is live"),
+            Action::Confirm(Check::Gone(object)) => about(Effect::Check, "confirm that", object.into(), " is gone"),
+            Action::Confirm(Check::Empty { kind, namespace }) => {
+                (Effect::Check, format!("confirm that {namespace} has no {}", kind.plural), None)
+            }
+            Action::Create { kind, namespace, object } => {
+                let [name, prefix] = ["name", "generateName"].map(|field| object["metadata"][field].as_str());
+                let object = Mention::new(kind, &Key::new(namespace, name.or(prefix).unwrap_or_default()));
+                about(Effect::Create, "create", object, if name.is_some() { "" } else { UNPICKED })
+            }
+            Action::Patch { target, patch, .. } if self.action.is_status() => {
+                about(Effect::Status, "set the status of", target.into(), &fields(&target.kind, &patch["status"], 1))
+            }
+            Action::Patch { target, patch, .. } => {
+                about(Effect::Change, "patch", target.into(), &fields(&target.kind, patch, 2))
+            }
+            Action::Replace { target, subresource, .. } => about(Effect::Change, subresource, target.into(), ""),
+            Action::Delete { target, .. } => about(Effect::Delete, "delete", target.into(), ""),
+            Action::DeleteAll { kind, namespace } => {
+                (Effect::Delete, format!("delete all {} in {namespace}", kind.plural), None)
+            }
+            Action::Bind { pod, node } => about(Effect::Change, "bind", pod.into(), &format!(" to {node}")),
+            Action::Local(action) => (Effect::Local, format!("{action:?}"), None),
+        };
+        Deed { what, reason: self.reason.into(), object, effect, ..Deed::default() }
+    }
+}
+
+/// Stands for the end of a name that is yet to be picked.
+const UNPICKED: &str = "*";
+
+/// As in ` (spec.replicas=3, metadata.labels)`. Text is left out, as it may be anyone's secret.
+fn fields(kind: &Kind, patch: &Value, depth: usize) -> String {
+    fn list(prefix: &str, patch: &Value, depth: usize, out: &mut String) {
+        for (name, value) in patch.as_object().into_iter().flatten() {
+            if value.is_object() && depth > 1 {
+                list(&[prefix, name, "."].concat(), value, depth - 1, out);
+                continue;
+            }
+            out.extend([if out.is_empty() { " (" } else { ", " }, prefix, name]);
+            match value {
+                Value::Number(_) | Value::Bool(_) => out.extend(["=", &value.to_string()]),
+                Value::String(phase) if name == "phase" && prefix.is_empty() => out.extend(["=", phase]),
+                _ => {}
+            }
+        }
+    }
+    let mut out = String::new();
+    if kind.name != Kind::SECRET.name {
+        list("", patch, depth, &mut out);
+    }
+    if out.is_empty() { out } else { out + ")" }
+}
+
 impl<Local: fmt::Debug> fmt::Display for Step<Local> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.action {
-            Action::Confirm(Check::Live(object)) => write!(f, "confirm that {object} is live"),
-            Action::Confirm(Check::Gone(object)) => write!(f, "confirm that {object} is gone"),
-            Action::Confirm(Check::Empty { kind, namespace }) => {
-                write!(f, "confirm that {namespace} has no {}", kind.plural)
-            }
-            Action::Create { kind, .. } => write!(f, "create a {}", kind.name),
-            Action::Patch { target, subresource: None, .. } => write!(f, "patch {target}"),
-            Action::Patch { target, subresource: Some(part), .. } => write!(f, "patch {part} of {target}"),
-            Action::Replace { target, subresource, .. } => write!(f, "replace {subresource} of {target}"),
-            Action::Delete { target, .. } => write!(f, "delete {target}"),
-            Action::DeleteAll { kind, namespace } => write!(f, "delete all {} in {namespace}", kind.plural),
-            Action::Bind { pod, node } => write!(f, "bind {pod} to {node}"),
-            Action::Local(action) => write!(f, "{action:?}"),
-        }?;
-        write!(f, ": {}", self.reason)
+        write!(f, "{}: {}", self.deed().what, self.reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Plan;
+
+    #[test]
+    fn a_patch_is_told_by_its_fields_and_numbers_and_a_secrets_not_at_all() {
+        let mut plan: Plan = Plan::new();
+        for kind in [Kind::CONFIG_MAP, Kind::SECRET] {
+            let patch = json!({"data": {"password": "hunter2"}, "spec": {"replicas": 3, "deep": {"pin": 1234}}});
+            plan.patch(&Reference::named(kind, Key::new("a", "web")), patch, "a test");
+        }
+        assert_eq!(
+            plan.steps.iter().map(|step| step.deed().what).collect::<Vec<_>>(),
+            ["patch configmap/web (data.password, spec.deep, spec.replicas=3)", "patch secret/web"]
+        );
     }
 }

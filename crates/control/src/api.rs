@@ -100,6 +100,11 @@ impl Api {
         tokio::time::timeout(TIMEOUT, exchange).await.map_err(ApiError::no_answer)?
     }
 
+    /// Sends a request whose answer is a stream of lines, as a watch's is.
+    pub async fn lines(&self, request: http::request::Builder) -> Result<Lines, ApiError> {
+        Ok(Lines { body: self.open(request, Bytes::new()).await?.into_body(), unread: Vec::new() })
+    }
+
     /// Sends a request whose answer is a stream, to be read with [`next_chunk`].
     pub async fn open(&self, request: http::request::Builder, body: Bytes) -> Result<Response<Body>, ApiError> {
         let request = request.header(USER_AGENT, self.user_agent).body(body.into())?;
@@ -110,6 +115,27 @@ impl Api {
         let answer = answer?;
 
         if answer.status().is_success() { Ok(answer) } else { Err(refusal(&read_whole(answer).await?)) }
+    }
+}
+
+pub struct Lines {
+    body: Body,
+    unread: Vec<u8>,
+}
+
+impl Lines {
+    /// All whole lines that have arrived, which is at least one. None at the end.
+    pub async fn next(&mut self) -> Result<Option<String>, ApiError> {
+        while let Some(chunk) = next_chunk(&mut self.body).await? {
+            let Some(end) = memchr::memrchr(b'\n', &chunk) else {
+                self.unread.extend_from_slice(&chunk);
+                continue;
+            };
+            let mut whole = std::mem::replace(&mut self.unread, chunk[end + 1..].to_vec());
+            whole.extend_from_slice(&chunk[..=end]);
+            return Ok(Some(String::from_utf8(whole).map_err(<serde_json::Error as serde::de::Error>::custom)?));
+        }
+        Ok(None)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use skiff_model::{Key, LabelSelector, Meta, Object, View};
 
+use crate::trace::{note_count, note_subject};
 use crate::{Change, Store};
 
 /// The objects of one kind as they last were, each as a `T`. Clones share them.
@@ -22,7 +23,9 @@ impl<T: Object> Cache<T> {
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.store.get(key).and_then(typed)
+        let found = self.store.get(key);
+        note_subject(&T::KIND, key, found.as_deref().map(View::meta));
+        found.and_then(typed)
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
@@ -90,6 +93,7 @@ impl<T> Clone for Cache<T> {
 }
 
 fn all_typed<T: Object>(objects: Vec<Arc<dyn View>>) -> Vec<Arc<T>> {
+    note_count(&T::KIND, objects.len());
     objects.into_iter().filter_map(typed).collect()
 }
 

@@ -4,24 +4,32 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use skiff_model::Clock;
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
+
+use crate::panel::{self, Panel};
 
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop,
-/// and `SKIFF_METRICS_SOCKET` names a Unix socket on which to serve metrics.
+/// and `SKIFF_SOCKET` names a Unix socket on which to serve the [`panel`].
 ///
 /// One thread is enough, as loops mostly wait, and it keeps an idle component small. Stopping needs no clean-up,
 /// since a loop must survive a crash at any point anyway.
 pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -> Result<(), E> {
     log_to_stderr()?;
+    panel::OF_PROCESS.get_or_init(|| Panel::new(Clock::System));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             outcome = component => outcome,
-                        Err(error) = offer_metrics() => Err(error.into()),
+            Err(error) = offer_panel() => Err(error.into()),
             never = trim_memory() => match never {},
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
@@ -31,10 +39,17 @@ pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -
     outcome
 }
 
-async fn offer_metrics() -> io::Result<Infallible> {
-    let Some(socket) = std::env::var_os("SKIFF_METRICS_SOCKET") else { return std::future::pending().await };
-    let cannot = |error| io::Error::other(format!("cannot offer metrics at {}: {error}", socket.display()));
-    crate::metrics::serve(socket.as_ref()).await.map_err(cannot)
+/// The folder's mode decides who may ask.
+async fn offer_panel() -> io::Result<Infallible> {
+    let Some(socket) = std::env::var_os("SKIFF_SOCKET") else { return std::future::pending().await };
+    // A process that was killed leaves its socket behind.
+    let _ = std::fs::remove_file(&socket);
+    let cannot = |error| io::Error::other(format!("cannot listen on {}: {error}", socket.display()));
+    let listener = UnixListener::bind(&socket).map_err(cannot)?;
+    loop {
+        let connection = TokioIo::new(listener.accept().await?.0);
+        tokio::spawn(http1::Builder::new().serve_connection(connection, TowerToHyperService::new(panel::routes())));
+    }
 }
 
 /// The allocator gives freed pages back only in the course of later work, which an idle component does not have.

@@ -1,19 +1,12 @@
 //! What every component counts about its loops and its requests, under the names that Kubernetes gives the same.
 
-use std::convert::Infallible;
-use std::io;
-use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use prometheus::{
     HistogramVec, IntCounterVec, IntGaugeVec, TextEncoder, register_histogram_vec, register_int_counter_vec,
     register_int_gauge_vec,
 };
-use tokio::net::UnixListener;
 
 const FIXED: &str = "the name and labels are fixed, and valid";
 
@@ -44,16 +37,4 @@ pub(crate) fn count_pass(name: &str, took: Duration, has_failed: bool) {
 /// All of this process's metrics, as Prometheus reads them.
 pub fn text() -> String {
     TextEncoder.encode_to_string(&prometheus::gather()).expect(FIXED)
-}
-
-/// Answers each HTTP request on the socket with [`text`]. The folder's mode decides who may ask.
-pub(crate) async fn serve(socket: &Path) -> io::Result<Infallible> {
-    // A process that was killed leaves its socket behind.
-    let _ = std::fs::remove_file(socket);
-    let listener = UnixListener::bind(socket)?;
-    let answer = |_| async { http::Response::builder().header("content-type", prometheus::TEXT_FORMAT).body(text()) };
-    loop {
-        let connection = TokioIo::new(listener.accept().await?.0);
-        tokio::spawn(http1::Builder::new().serve_connection(connection, service_fn(answer)));
-    }
 }

@@ -3,10 +3,11 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use skiff_model::{Kind, Refer, Timestamp};
 
+use crate::trace::Text;
 use crate::{Action, Check, Event, Step};
 
 /// Steps are taken in order, though neighbouring writes of one sort go out together. After a failure only statuses
@@ -21,9 +22,9 @@ pub struct Plan<Local = Infallible> {
 }
 
 /// The set point and the reading of a loop. Their difference is the error that it works against.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
-    pub what: &'static str,
+    pub what: Text,
     pub desired: usize,
     pub actual: usize,
 }
@@ -40,7 +41,7 @@ impl<Local> Plan<Local> {
     }
 
     pub fn measuring(what: &'static str, desired: usize, actual: usize) -> Self {
-        Self { measure: Some(Measure { what, desired, actual }), ..Self::default() }
+        Self { measure: Some(Measure { what: what.into(), desired, actual }), ..Self::default() }
     }
 
     pub fn confirm(&mut self, check: Check, reason: &'static str) {

@@ -1,48 +1,20 @@
 //! The keys that need a pass. Marks merge, a key is in one pass at a time, and a failing key backs off.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skiff_model::{Key, Object, Refer, Reference};
+use skiff_model::{Key, Object};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Cache, Failure};
+use crate::{Cache, Cause, Failure};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 /// A wait may be cut short, since the pass then asks again; but an `Instant` can overflow.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// What woke a pass. It is only recorded: a loop decides from what is, never from what happened.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
-    Change(Reference),
-    Timer,
-    Retry,
-    /// Something outside the API, such as "a container exited".
-    Other(&'static str),
-}
-
-impl Cause {
-    pub fn change_to(object: &impl Refer) -> Self {
-        Self::Change(object.reference())
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Change(object) => write!(f, "{object} changed"),
-            Self::Timer => f.write_str("it was time to look again"),
-            Self::Retry => f.write_str("the last pass failed"),
-            Self::Other(what) => f.write_str(what),
-        }
-    }
-}
 
 /// Clones share the queue.
 #[derive(Clone)]
@@ -178,7 +150,7 @@ impl<K: Ord + Clone> State<K> {
         let now = Instant::now();
         while let Some((_, key)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
             let has_failed = self.entries.get(&key).is_some_and(|entry| entry.failures > 0);
-            self.mark(key, || if has_failed { Cause::Retry } else { Cause::Timer });
+            self.mark(key, || if has_failed { Cause::RETRY } else { Cause::TIMER });
         }
     }
 

@@ -1,7 +1,6 @@
-//! What the loops of one process share: the client, one cache for each kind, the event writer and the trace.
+//! What the loops of one process share: the client, one cache for each kind, the event writer and the panel.
 
 use std::any::TypeId;
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -13,9 +12,10 @@ use tokio::task::{JoinError, JoinSet};
 
 use crate::api::{Api, JSON, METADATA_ONLY, Receipt};
 use crate::events::{BACKLOG, Occurrence, write_events};
-use crate::trace::Trace;
+use crate::hold::Mode;
+use crate::panel::{self, Panel};
 use crate::watch::Watch;
-use crate::{Cache, Event, LocalAction, Loop, Pass, Queue, Reporter, Store, pass};
+use crate::{Cache, Event, LocalAction, Loop, Queue, Reporter, Store, pass};
 
 type Task = BoxFuture<'static, ()>;
 
@@ -30,10 +30,7 @@ struct Shared {
     /// Each with the type of its view.
     watches: Mutex<Vec<(TypeId, Arc<Watch>)>>,
     events: mpsc::Sender<Occurrence>,
-    trace: Arc<Trace>,
-    /// Of every loop, whether it runs or not.
-    names: Mutex<BTreeSet<&'static str>>,
-    left_off: Mutex<Vec<String>>,
+    panel: Arc<Panel>,
     new_tasks: mpsc::UnboundedSender<Task>,
     tasks: tokio::sync::Mutex<mpsc::UnboundedReceiver<Task>>,
 }
@@ -41,21 +38,11 @@ struct Shared {
 impl Runtime {
     /// `manager` is the name under which the component's writes appear in `managedFields`.
     pub fn new(manager: &'static str, client: kube::Client, clock: Clock, random: Random) -> Self {
-        Self::tracing_to(Arc::default(), Api::new(client, manager), clock, random)
-    }
-
-    /// The runtime of another component of the same sort in this process. The two share a trace, and nothing else.
-    pub fn beside(&self, client: kube::Client) -> Self {
-        let api = Api::new(client, self.api().user_agent);
-        Self::tracing_to(self.0.trace.clone(), api, self.0.clock, self.random().clone())
-    }
-
-    fn tracing_to(trace: Arc<Trace>, api: Api, clock: Clock, random: Random) -> Self {
         let (events, occurrences) = mpsc::channel(BACKLOG);
         let (new_tasks, tasks) = mpsc::unbounded_channel();
-        let ((watches, names, left_off), tasks) = (Default::default(), tasks.into());
-        let runtime =
-            Self(Arc::new(Shared { api, clock, random, watches, events, trace, names, left_off, new_tasks, tasks }));
+        let (api, watches, tasks) = (Api::new(client, manager), Mutex::default(), tasks.into());
+        let panel = panel::OF_PROCESS.get().cloned().unwrap_or_else(|| Panel::new(clock));
+        let runtime = Self(Arc::new(Shared { api, clock, random, watches, events, panel, new_tasks, tasks }));
         runtime.spawn(write_events(runtime.api().clone(), occurrences));
         runtime
     }
@@ -75,23 +62,17 @@ impl Runtime {
 
     /// Starts a loop over the keys of `queue`. Its first pass waits until every cache made so far is filled.
     pub fn start<L: Loop<Local>, Local: LocalAction<L>>(&self, queue: Queue<L::Key>, control_loop: L) {
-        let (runtime, filled) = (self.clone(), self.all_filled());
-        self.0.names.lock().insert(L::NAME);
+        let (runtime, filled, dial) = (self.clone(), self.all_filled(), self.panel().add(L::NAME));
         self.spawn(async move {
             filled.await;
-            let is_off = runtime.0.left_off.lock().iter().any(|name| name == L::NAME);
+            let is_off = dial.hold().mode == Mode::Off;
             if is_off { queue.discard().await } else { pass::drive(runtime, queue, control_loop).await }
         });
     }
 
-    /// The names of the loops that were given to [`Self::start`].
-    pub fn loops(&self) -> BTreeSet<&'static str> {
-        self.0.names.lock().clone()
-    }
-
     /// Has these loops make no pass. Call it before [`Self::run`].
     pub fn leave_off(&self, names: &[String]) {
-        self.0.left_off.lock().extend_from_slice(names);
+        names.iter().filter_map(|name| self.panel().dial(name)).for_each(|dial| dial.turn(|it| it.mode = Mode::Off));
     }
 
     /// Starts a loop that has work to do even without an API server, and asks [`Self::is_filled`] for itself.
@@ -202,9 +183,8 @@ impl Runtime {
         }
     }
 
-    /// The most recent passes of all loops, oldest first.
-    pub fn passes(&self) -> Vec<Pass> {
-        self.0.trace.passes()
+    pub fn panel(&self) -> &Panel {
+        &self.0.panel
     }
 
     pub fn api(&self) -> &Api {
@@ -219,8 +199,8 @@ impl Runtime {
         &self.0.random
     }
 
-    pub(crate) fn trace(&self) -> &Trace {
-        &self.0.trace
+    pub(crate) fn clock(&self) -> Clock {
+        self.0.clock
     }
 }
 

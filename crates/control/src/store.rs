@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skiff_model::{Key, Kind, LabelSelector, Meta, View};
+use skiff_model::{Key, Kind, LabelSelector, Meta, Revision, View};
+
+use crate::Cause;
 
 /// What a cache holds, whatever its view. [`Cache`](crate::Cache) gives it a type.
 pub struct Store {
@@ -130,17 +132,23 @@ impl Store {
 
     /// For a store that no watch fills any more, once its objects are known to be gone. Listeners hear of each.
     pub fn clear(&self) {
-        self.all().iter().for_each(|object| self.set(object.meta().key(), None));
+        self.all().iter().for_each(|object| self.set(object.meta().key(), None, None));
     }
 
-    /// Puts `new` under `key`, or removes what is there.
-    pub(crate) fn set(&self, key: Key, new: Option<Arc<dyn View>>) {
+    /// Puts `new` under `key`, or removes what is there. `revision` is that of the change, if it is known.
+    pub(crate) fn set(&self, key: Key, new: Option<Arc<dyn View>>, revision: Option<Revision>) {
         let listeners = self.listeners.lock();
         let old = self.contents.lock().replace(key, new.clone());
         let change = Change { old, new };
         let is_repeat = change.keeps(|old, new| old.meta().resource_version == new.meta().resource_version);
         if !is_repeat && change.versions().next().is_some() {
-            listeners.iter().for_each(|listener| listener(&change));
+            let what = match &change {
+                Change { new: None, .. } => "was deleted",
+                Change { old: None, .. } if revision.is_some() => "was created",
+                Change { old: None, .. } => "is there",
+                _ => "changed",
+            };
+            Cause::telling(what, revision, || listeners.iter().for_each(|listener| listener(&change)));
         }
     }
 }
@@ -253,7 +261,7 @@ mod tests {
             "labels": {"app": app}, "ownerReferences": [{"uid": app}],
         });
         let pod: Pod = serde_json::from_value(json!({"metadata": metadata, "spec": {"nodeName": app}})).unwrap();
-        store.set(pod.metadata.key(), Some(Arc::new(pod)));
+        store.set(pod.metadata.key(), Some(Arc::new(pod)), None);
     }
 
     #[test]
@@ -267,7 +275,7 @@ mod tests {
         put(&store, "two", 2, "web");
         assert_eq!(counts(), [2; 3]);
         put(&store, "one", 3, "db");
-        store.set(Key::new("a", "two"), None);
+        store.set(Key::new("a", "two"), None, None);
         assert_eq!(counts(), [0; 3]);
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::{Api, ApiError, next_chunk, query};
+use crate::api::{Api, ApiError, query};
 
 const PAUSE_AFTER_BREAK: Duration = Duration::from_millis(100);
 
@@ -39,19 +39,15 @@ async fn watch<T: DeserializeOwned, Found>(
         #[serde(borrow)]
         object: &'a serde_json::value::RawValue,
     }
-    let mut body = api.open(http::Request::get(path), Default::default()).await?.into_body();
-    let mut unread = Vec::new();
-    while let Some(chunk) = next_chunk(&mut body).await? {
-        unread.extend_from_slice(&chunk);
-        let whole_lines = memchr::memrchr(b'\n', &unread).map_or(0, |end| end + 1);
-        for event in serde_json::Deserializer::from_slice(&unread[..whole_lines]).into_iter::<Event>() {
-            if let Event { r#type: "ADDED" | "MODIFIED", object } = event?
+    let mut lines = api.lines(http::Request::get(path)).await?;
+    while let Some(arrived) = lines.next().await? {
+        for line in arrived.lines() {
+            if let Event { r#type: "ADDED" | "MODIFIED", object } = serde_json::from_str(line)?
                 && let Some(found) = look(serde_json::from_str(object.get())?)
             {
                 return Ok(Some(found));
             }
         }
-        unread.drain(..whole_lines);
     }
     Ok(None)
 }

@@ -143,17 +143,9 @@ impl Watch {
         let uri = format!("{}?watch=true&{query}&{start}", self.store.kind().collection_path(&self.namespace));
         let request = http::Request::get(uri).header(ACCEPT, self.accept).header("skiff-watch", &id);
         *self.stream_id.lock() = id;
-        let mut body = self.api.open(request, Bytes::new()).await?.into_body();
-
-        let mut unread = Vec::new();
-        while let Some(chunk) = api::next_chunk(&mut body).await? {
-            let whole = memchr::memrchr(b'\n', &chunk).map_or(0, |end| end + 1);
-            if whole > 0 {
-                let lines = [&std::mem::take(&mut unread), &chunk[..whole]].concat();
-                let lines = str::from_utf8(&lines).map_err(<serde_json::Error as serde::de::Error>::custom)?;
-                lines.lines().try_for_each(|line| self.apply(line, position))?;
-            }
-            unread.extend_from_slice(&chunk[whole..]);
+        let mut lines = self.api.lines(request).await?;
+        while let Some(arrived) = lines.next().await? {
+            arrived.lines().try_for_each(|line| self.apply(line, position))?;
             if let Position::Following(revision) = position {
                 self.advance(Progress::At(*revision));
             }
@@ -164,9 +156,11 @@ impl Watch {
     fn apply(&self, line: &str, position: &mut Position) -> Result<(), ApiError> {
         let Line { r#type, object } = self.read(line)?;
         let (key, revision) = (object.meta().key(), object.meta().resource_version);
+        // An object in a list may have changed long ago.
+        let news = matches!(position, Position::Following(_)).then_some(revision);
         match r#type {
-            LineType::Added | LineType::Modified => self.store.set(key.clone(), Some(object)),
-            LineType::Deleted => self.store.set(key.clone(), None),
+            LineType::Added | LineType::Modified => self.store.set(key.clone(), Some(object), news),
+            LineType::Deleted => self.store.set(key.clone(), None, news),
             LineType::Bookmark => {
                 self.apply_bookmark(object.meta(), position);
                 return Ok(());
@@ -199,7 +193,7 @@ impl Watch {
             if bookmark.annotation("k8s.io/initial-events-end").is_none() {
                 return;
             }
-            std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None));
+            std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None, None));
         }
         *position = Position::Following(bookmark.resource_version);
     }

@@ -19,7 +19,7 @@ use crate::settings::Settings;
 use crate::user::User;
 use crate::{problem, sha256};
 
-pub const METRICS: &str = "metrics";
+pub const SOCKETS: &str = "sockets";
 pub const SETTINGS: &str = "settings.json";
 /// The last file that the first `up` writes. Until it exists, nobody has been given the cluster.
 pub const KUBECONFIG: &str = "kubeconfig";

@@ -51,6 +51,9 @@ pub struct UpOptions {
     /// How long new pods stay on a lost node [default: 300]
     #[arg(long, value_name = "SECONDS")]
     pub evict_seconds: Option<u32>,
+    /// How often each autoscaler measures [default: 15]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub autoscale_seconds: Option<u32>,
     /// Loops that are not to run, such as deployment,scheduler. With '' all run again
     #[arg(long, value_name = "LOOPS", value_delimiter = ',')]
     pub loops_off: Option<Vec<String>>,
@@ -145,6 +148,7 @@ impl UpOptions {
         settings.audit_policy = self.audit_policy.clone().unwrap_or(settings.audit_policy);
         settings.notice_seconds = self.notice_seconds.or(settings.notice_seconds);
         settings.evict_seconds = self.evict_seconds.or(settings.evict_seconds);
+        settings.autoscale_seconds = self.autoscale_seconds.or(settings.autoscale_seconds);
         settings.bound_to = self.bound_to.or(settings.bound_to);
         if let Some(names) = &self.loops_off {
             settings.loops_off = names.iter().filter(|name| !name.is_empty()).cloned().collect();

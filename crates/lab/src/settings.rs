@@ -38,6 +38,7 @@ pub struct Settings {
     pub audit_policy: String,
     pub notice_seconds: Option<u32>,
     pub evict_seconds: Option<u32>,
+    pub autoscale_seconds: Option<u32>,
     pub loops_off: BTreeSet<String>,
     pub containerd: Option<PathBuf>,
     pub oci_runtime: Option<PathBuf>,

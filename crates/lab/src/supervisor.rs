@@ -32,7 +32,7 @@ pub(crate) use self::hub::{BRIDGE, tunnel_link};
 pub(crate) use self::relay::name_servers;
 pub(crate) use self::restarts::{RESTARTS, Restarts};
 use self::roster::Roster;
-use crate::cluster::{METRICS, Name, SETTINGS};
+use crate::cluster::{Name, SETTINGS, SOCKETS};
 use crate::node::Node;
 use crate::orders::{self, Order, Report};
 use crate::processes::{Process, Role, SKIFF, SUPERVISOR};
@@ -159,8 +159,8 @@ impl Supervisor {
         for variable in PROXY_VARIABLES {
             command.env_remove(variable);
         }
-        // An agent has a port, and serves its metrics there.
-        command.envs(role.node.is_none().then(|| ("SKIFF_METRICS_SOCKET", format!("{METRICS}/{}", role.component))));
+        // An agent has a port, and serves its metrics and its trace there.
+        command.envs(role.node.is_none().then(|| ("SKIFF_SOCKET", format!("{SOCKETS}/{}", role.component))));
         command.arg(&role.component);
         Ok(command)
     }

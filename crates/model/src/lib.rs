@@ -23,6 +23,7 @@ pub mod service;
 mod shared;
 pub mod storage;
 pub mod support;
+pub mod verdict;
 mod view;
 
 pub use clock::{Clock, after, whole_second};

@@ -32,6 +32,7 @@ impl Node {
     /// How often an agent renews its Lease, unless its Node has the annotation below.
     pub const HEARTBEAT_SECONDS: i64 = 10;
     pub const HEARTBEAT_ANNOTATION: &str = "skiff.dev/heartbeat-seconds";
+    pub const SIMULATED_LABEL: &str = "node-role.kubernetes.io/simulated";
 
     pub fn is_ready(&self) -> bool {
         self.status.conditions.is_true("Ready")

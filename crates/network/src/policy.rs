@@ -53,7 +53,7 @@ impl Policies {
     pub fn start(runtime: &Runtime, node: &str, stand_ins: Vec<StandIn>) -> Policies {
         let (queue, policies) = (Queue::default(), runtime.cache());
         queue.follow(&policies, |_: &NetworkPolicy| [RULES]);
-        queue.mark(RULES, || Cause::Other("rules may be left from before"));
+        queue.mark(RULES, || Cause::other("rules may be left from before"));
         let (runtime, node, (peers, newcomers, asked, installed)) = (runtime.clone(), node.into(), Default::default());
         let this = Policies(Arc::new(Shared {
             runtime,
@@ -93,7 +93,7 @@ impl Policies {
             *asked += 1;
             *asked
         };
-        self.0.queue.mark(RULES, || Cause::Other("a pod is about to start"));
+        self.0.queue.mark(RULES, || Cause::other("a pod is about to start"));
         // The sender is ours, so it cannot be gone.
         let _ = self.0.installed.subscribe().wait_for(|(_, covered)| *covered >= ticket).await;
     }
@@ -108,7 +108,7 @@ impl Policies {
                     (pod.metadata.uid.clone(), pod.metadata.labels.clone(), pod.status.pod_ip, pod.is_finished())
                 };
                 if !change.keeps(|old, new| facts(old) == facts(new)) {
-                    queue.mark(RULES, || Cause::Other("a pod's labels or address changed"));
+                    queue.mark(RULES, || Cause::other("a pod's labels or address changed"));
                 }
             });
             (pods, namespaces)

@@ -34,7 +34,7 @@ pub fn start(runtime: &Runtime, place: Place) {
     let (of_service, of_slice) = (note(changed.clone()), note(changed.clone()));
     queue.follow(&services, move |service| of_service(Some(service.metadata.key())));
     queue.follow(&slices, move |slice| of_slice(slice.service()));
-    queue.mark(RULES, || Cause::Other("rules may be left from before"));
+    queue.mark(RULES, || Cause::other("rules may be left from before"));
     runtime.start(queue, Forwarding { services, slices, changed, place: place.into(), books: Mutex::default() });
 }
 
@@ -49,6 +49,8 @@ struct Forwarding {
 #[derive(Default)]
 struct Books {
     wanted: Claims,
+    /// Those whose rules may be wrong. A plan may be held back, so each stays here until its rules are seen right.
+    touched: BTreeSet<Front>,
     /// What the kernel has. `None` if that is not known: at first, and after a failure.
     installed: Option<Installed>,
 }
@@ -84,8 +86,7 @@ impl Loop<Install> for Forwarding {
     type Observed = Observed;
 
     async fn observe(&self, _: &&str) -> Result<Option<Observed>, BoxError> {
-        let Books { wanted, installed } = &mut *self.books.lock();
-        let mut touched = BTreeSet::new();
+        let Books { wanted, touched, installed } = &mut *self.books.lock();
         for key in mem::take(&mut *self.changed.lock()) {
             let slices = self.slices.matching(&key.namespace, &EndpointSlice::of(&key.name));
             let fronts = self.services.get(&key).map(|service| fronts::of(&service, &slices, &self.place));
@@ -94,11 +95,12 @@ impl Loop<Install> for Forwarding {
         // With no front there is no table, so the first front starts from nothing too.
         let kept = installed.as_ref().filter(|installed| !installed.fronts.is_empty() && wanted.len() > 0);
         if kept.is_none() {
-            touched = wanted.fronts().collect();
+            *touched = wanted.fronts().collect();
         }
         let old = |front: &Front| kept.and_then(|kept| kept.fronts.get(front).cloned());
-        let changes = touched.into_iter().map(|front| Change { old: old(&front), new: wanted.get(&front), front });
-        let changes: Vec<_> = changes.filter(|change| change.old != change.new).collect();
+        touched.retain(|front| old(front) != wanted.get(front));
+        let changes: Vec<_> =
+            touched.iter().map(|front| Change { old: old(front), new: wanted.get(front), front: *front }).collect();
         let is_settled = changes.is_empty() && installed.as_ref().is_some_and(|it| it.fronts.len() == wanted.len());
         let pickers = kept.map(|kept| kept.pickers.clone());
         Ok((!is_settled).then(|| Observed { place: self.place.clone(), pickers, changes, wanted: wanted.len() }))

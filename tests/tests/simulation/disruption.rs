@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
-use skiff_model::Kind;
+use skiff_model::{Key, Kind};
+use skiff_sim::{Role, World};
 use tokio::time::sleep;
 
-use crate::world::World;
 use crate::{count_live_and_ready, deployment, distinct, rolled_out, template};
 
 #[test]
@@ -23,9 +23,9 @@ fn evicting_every_pod_again_and_again_never_takes_more_than_the_budget() {
         let first = world.list(&Kind::POD).await;
         let mut left = distinct(&first, "/metadata/name");
         for _ in 0..20 {
-            let granted = futures::future::join_all(left.iter().map(|pod| world.evict(pod))).await;
+            let granted = futures::future::join_all(left.iter().map(|pod| evict(world, pod))).await;
             left = left.into_iter().zip(granted).filter_map(|(pod, is_gone)| (!is_gone).then_some(pod)).collect();
-            world.crash_controllers();
+            world.restart(Role::Controllers);
             sleep(Duration::from_secs(1)).await;
         }
         assert_eq!((left.len(), counts.try_iter().map(|(_, ready)| ready).min()), (0, Some(6)));
@@ -62,17 +62,17 @@ fn nothing_is_evicted_while_every_node_is_lost_nor_as_they_return() {
         world.create(&Kind::DEPLOYMENT, "web", spec).await;
         sleep(Duration::from_secs(100)).await;
         let nodes_with_live_pods = |world: &World| {
-            let live = world.pods.all().into_iter().filter(|pod| pod.is_live());
+            let live = world.pods().all().into_iter().filter(|pod| pod.is_live());
             live.filter_map(|pod| pod.spec.node_name.clone()).collect::<std::collections::BTreeSet<_>>()
         };
 
         for node in 1..=3 {
-            world.kill_agent(node);
+            world.cut_power(node);
             sleep(Duration::from_secs(4)).await;
         }
         sleep(Duration::from_secs(1000)).await;
         for node in 1..=2 {
-            world.revive_agent(node);
+            world.restart(Role::Agent(node));
             sleep(Duration::from_secs(20)).await;
         }
         assert_eq!(nodes_with_live_pods(world).len(), 3);
@@ -80,4 +80,10 @@ fn nothing_is_evicted_while_every_node_is_lost_nor_as_they_return() {
         sleep(Duration::from_secs(20)).await;
         assert_eq!(Vec::from_iter(nodes_with_live_pods(world)), ["node-1", "node-2"]);
     });
+}
+
+/// Whether the eviction was granted.
+async fn evict(world: &World, pod: &str) -> bool {
+    let path = Kind::POD.path(&Key::new("default", pod)) + "/eviction";
+    world.request(Method::POST, &path, &json!({})).await.is_ok()
 }

@@ -4,7 +4,6 @@ mod disruption;
 mod scheduling;
 mod storage;
 mod workloads;
-mod world;
 
 use std::collections::BTreeSet;
 use std::sync::mpsc;
@@ -13,9 +12,9 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 use skiff_model::Kind;
+use skiff_sim::link::Weather;
+use skiff_sim::{Role, World};
 use tokio::time::sleep;
-
-use crate::world::World;
 
 #[test]
 fn a_rollout_stays_within_its_limits_and_ends_on_the_new_version() {
@@ -44,7 +43,11 @@ fn a_seed_repeats_every_pass_and_every_object() {
             world.create(&Kind::DEPLOYMENT, "web", deployment(3)).await;
             set_image(world, &Kind::DEPLOYMENT, "web:2").await;
             rolled_out(world, 2).await;
-            (world.controllers.passes(), world.list(&Kind::POD).await, world.list(&Kind::EVENT).await)
+            (
+                world.runtime(Role::Controllers).panel().passes(),
+                world.list(&Kind::POD).await,
+                world.list(&Kind::EVENT).await,
+            )
         })
     };
     let first = story(7);
@@ -104,12 +107,12 @@ fn a_mounted_token_is_replaced_before_it_expires() {
         for _ in 0..25 {
             sleep(Duration::from_secs(50)).await;
             let token = std::fs::read_to_string(folder.path().join(format!("pods.memory/{uid}/v/token"))).unwrap();
-            assert!(world.accepts_token(&token).await);
+            assert!(accepts_token(world, &token).await);
             tokens.push(token);
         }
         tokens.dedup();
         assert_eq!(tokens.len(), 3);
-        assert!(!world.accepts_token(&tokens[0]).await);
+        assert!(!accepts_token(world, &tokens[0]).await);
     });
 }
 
@@ -127,7 +130,7 @@ fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
                 for _ in 0..world.random.u64() % 30 {
                     tokio::task::yield_now().await;
                 }
-                world.crash_controllers();
+                world.restart(Role::Controllers);
             }
             let jobs = world.until(&Kind::JOB, |jobs| jobs[0]["status"]["completionTime"].is_string()).await;
             assert_eq!((&jobs[0]["status"]["succeeded"], world.list(&Kind::POD).await.len()), (&json!(8), 8));
@@ -139,7 +142,7 @@ fn a_job_runs_and_counts_each_pod_once_however_often_the_controllers_crash() {
 #[test]
 fn a_create_whose_answer_is_lost_makes_one_pod() {
     World::simulate(1, 1, async |world| {
-        world.lose_answers_to_controllers();
+        world.set_weather(Role::Controllers, Weather { lost_replies: 33, ..Weather::default() });
         let counts = count_live_and_ready(world);
         world.create(&Kind::DEPLOYMENT, "web", deployment(20)).await;
         rolled_out(world, 1).await;
@@ -168,7 +171,7 @@ fn the_pods_of_a_lost_node_are_replaced_elsewhere_and_go_with_the_node() {
         world.until(&Kind::NODE, |nodes| nodes.len() == 2).await;
         world.create(&Kind::DEPLOYMENT, "web", deployment(4)).await;
         rolled_out(world, 1).await;
-        world.kill_agent(1);
+        world.cut_power(1);
         world.until(&Kind::DEPLOYMENT, |all| all[0]["status"]["availableReplicas"] == 2).await;
         rolled_out(world, 1).await;
         world.write(Method::DELETE, &Kind::NODE, "node-1", json!({})).await;
@@ -214,6 +217,13 @@ fn a_deleted_owner_takes_its_dependents_along_unless_told_to_orphan_them() {
     }
 }
 
+async fn accepts_token(world: &World, token: &str) -> bool {
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
+    let head = http::Request::post("/apis/authentication.k8s.io/v1/tokenreviews");
+    let answer = world.api().send(head.header("content-type", "application/json"), review.to_string().into()).await;
+    serde_json::from_slice::<Value>(answer.unwrap().body()).unwrap()["status"]["authenticated"] == true
+}
+
 fn deployment(replicas: usize) -> Value {
     json!({
         "replicas": replicas,
@@ -244,8 +254,8 @@ async fn rolled_out(world: &World, generation: i64) {
 
 /// From now on, after each change to a pod, how many pods are live and how many of those are ready.
 fn count_live_and_ready(world: &World) -> mpsc::Receiver<(usize, usize)> {
-    let (pods, (sender, counts)) = (world.pods.clone(), mpsc::channel());
-    world.pods.on_change(move |_| {
+    let (pods, (sender, counts)) = (world.pods(), mpsc::channel());
+    world.pods().on_change(move |_| {
         let live: Vec<_> = pods.all().into_iter().filter(|pod| pod.is_live()).collect();
         _ = sender.send((live.len(), live.iter().filter(|pod| pod.is_ready()).count()));
     });

@@ -3,9 +3,9 @@
 use http::Method;
 use serde_json::{Value, json};
 use skiff_model::Kind;
+use skiff_sim::World;
 
 use crate::distinct;
-use crate::world::World;
 
 const PRIORITY_CLASS: Kind = Kind::cluster_wide("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 

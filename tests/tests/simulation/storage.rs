@@ -5,9 +5,9 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 use skiff_model::Kind;
+use skiff_sim::{Role, World};
 use tokio::time::sleep;
 
-use crate::world::World;
 use crate::{distinct, template};
 
 #[test]
@@ -25,7 +25,7 @@ fn claims_that_race_for_too_few_volumes_share_none_however_often_the_controllers
                 for _ in 0..world.random.u64() % 30 {
                     tokio::task::yield_now().await;
                 }
-                world.crash_controllers();
+                world.restart(Role::Controllers);
             }
             let volumes = world.until(&Kind::VOLUME, |all| distinct(all, "/status/phase") == ["Bound"]).await;
             let mut claims = world.list(&Kind::CLAIM).await;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 use skiff_model::{Kind, Random, Timestamp};
+use skiff_sim::{Role, World};
 use tokio::time::sleep;
 
-use crate::world::World;
 use crate::{count_live_and_ready, distinct, set_image, template};
 
 fn workload(more: Value) -> Value {
@@ -31,7 +31,7 @@ async fn crash_in_a_moment(world: &mut World) {
     for _ in 0..world.random.u64() % 30 {
         tokio::task::yield_now().await;
     }
-    world.crash_controllers();
+    world.restart(Role::Controllers);
 }
 
 async fn settled(world: &World, count: usize, image: &str) {
@@ -97,7 +97,8 @@ fn a_refused_template_shows_replica_failure_and_is_tried_ever_more_slowly() {
             let is_failing = |all: &[Value]| all[0]["status"]["conditions"].to_string().contains("ReplicaFailure");
             world.until(&kind, is_failing).await;
             sleep(Duration::from_secs(120)).await;
-            let failures = world.controllers.passes().iter().filter(|pass| pass.failure.is_some()).count();
+            let failures =
+                world.runtime(Role::Controllers).panel().passes().iter().filter(|pass| pass.error.is_some()).count();
             assert!((10..30).contains(&failures), "{failures} tries of a {}", kind.name);
             world.create(&Kind::SERVICE_ACCOUNT, "robot", Value::Null).await;
             world.until(&kind, |all| !is_failing(all)).await;
@@ -141,7 +142,7 @@ fn no_run_of_a_cron_job_is_lost_or_doubled_when_the_controllers_crash() {
         let spec = json!({"schedule": "* * * * *", "successfulJobsHistoryLimit": 0, "jobTemplate": template});
         world.create(&Kind::CRON_JOB, "tick", spec).await;
         let (sender, made) = mpsc::channel();
-        world.pods.on_change(move |change| {
+        world.pods().on_change(move |change| {
             let new = change.new.iter().filter(|_| change.old.is_none());
             new.for_each(|pod| _ = sender.send(pod.metadata.label("job-name").unwrap().to_owned()));
         });

@@ -5,7 +5,7 @@ use futures::FutureExt;
 use super::*;
 
 fn mark(queue: &Queue<char>, keys: &str) {
-    keys.chars().for_each(|key| queue.mark(key, || Cause::Other("a test")));
+    keys.chars().for_each(|key| queue.mark(key, || Cause::other("a test")));
 }
 
 fn take_ready(queue: &Queue<char>) -> String {
@@ -38,7 +38,7 @@ async fn each_failure_in_a_row_doubles_the_wait() {
     for millis in [5, 10, 20] {
         let start = Instant::now();
         queue.finish('a', Some(Failure::Stale("changed".into())), None);
-        assert_eq!(queue.next().await, ('a', Cause::Retry));
+        assert_eq!(queue.next().await, ('a', Cause::RETRY));
         assert_eq!(start.elapsed(), Duration::from_millis(millis));
     }
 }

@@ -24,7 +24,7 @@ const MTU: u32 = 1500;
 pub fn start(runtime: &Runtime, subnets: Subnets, hub: File) -> anyhow::Result<()> {
     let (nodes, queue) = (runtime.cache::<Node>(), Queue::default());
     queue.follow(&nodes, |node: &Node| node.machine().map(|_| ALL));
-    queue.mark(ALL, || Cause::Other("links may be left from before"));
+    queue.mark(ALL, || Cause::other("links may be left from before"));
     let (on_host, in_hub) = (Netlink::open()?, in_network_of(&hub, || Ok(Netlink::open()?))?);
     runtime.start(queue, Tunnels { nodes, subnets, hub, on_host, in_hub, made: Mutex::default() });
     Ok(())

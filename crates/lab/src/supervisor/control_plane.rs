@@ -9,7 +9,7 @@ use tokio::task::spawn_local;
 
 use super::Supervisor;
 use super::hub::{Hub, UPLINK};
-use crate::cluster::METRICS;
+use crate::cluster::SOCKETS;
 use crate::machine;
 use crate::namespaces::in_network_of;
 use crate::processes::{APISERVER, Role};
@@ -50,7 +50,7 @@ impl Supervisor {
         let inherit =
             |(listener, child_fd): (&OwnedFd, _)| Ok(FdMapping { parent_fd: listener.try_clone()?, child_fd });
         let (mut command, settings) = (self.skiff(role)?, &self.settings);
-        command.args(["--data-dir", "store", "--pki-dir", "pki", "--metrics-dir", METRICS]);
+        command.args(["--data-dir", "store", "--pki-dir", "pki", "--socket-dir", SOCKETS]);
         command.args(settings.subnets.map(|subnets| format!("--service-addresses={}", subnets.services())));
         command.args(settings.evict_seconds.map(|seconds| format!("--toleration-seconds={seconds}")));
         if self.hub.get().is_some() {
@@ -68,6 +68,7 @@ impl Supervisor {
         command.args(["--pki-dir", "pki"]);
         command.args(self.hub.get().map(|hub| format!("--load-balancer-addresses={}", hub.subnets.load_balancers())));
         command.args(self.settings.notice_seconds.map(|seconds| format!("--node-grace-seconds={seconds}")));
+        command.args(self.settings.autoscale_seconds.map(|seconds| format!("--autoscale-seconds={seconds}")));
         Ok(command.args(self.settings.loops_off.iter().map(|name| format!("--loops-off={name}"))).spawn()?)
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use skiff_network::cni;
 use skiff_pki::{Authority, Identity};
 
-use crate::cluster::{Cluster, METRICS, PRIVATE};
+use crate::cluster::{Cluster, PRIVATE, SOCKETS};
 use crate::node::{FOLDER, Node};
 use crate::settings::{Place, Settings};
 use crate::{credentials, images, machine};
@@ -15,7 +15,7 @@ const HOST_REGISTRIES: &str = "/etc/containerd/certs.d";
 
 pub fn write_all(cluster: &Cluster, settings: &Settings) -> Result<()> {
     cluster.make_folder("logs")?;
-    cluster.make_folder(METRICS)?;
+    cluster.make_folder(SOCKETS)?;
     if settings.has_control_plane() {
         let pki = cluster.make_folder("pki")?;
         let authority = Authority::open(&pki).with_context(|| format!("cannot use {}/pki", cluster.path.display()))?;
