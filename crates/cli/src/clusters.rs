@@ -67,8 +67,8 @@ impl Command {
                 true => done(format!("Destroyed the cluster {name}")),
                 false => tell(format!("There is no cluster named {name}")),
             },
-            Self::Status { output: None } => write!(stdout(), "{}", skiff_lab::status(name)?)?,
-            Self::Status { output: Some(Format::Json) } => print_json(&skiff_lab::status(name)?)?,
+            Self::Status { output: None } => write!(stdout(), "{}", status(name)?)?,
+            Self::Status { output: Some(Format::Json) } => print_json(&status(name)?)?,
             Self::List { output: None } => {
                 let row =
                     |it: skiff_lab::Status| [it.name.clone(), it.state.to_string(), it.node_counts(), it.server()];
@@ -114,6 +114,12 @@ impl Run {
     }
 }
 
+fn status(name: &Name) -> Result<skiff_lab::Status> {
+    let mut status = skiff_lab::status(name)?;
+    status.held_loops = crate::insight::loops::holds(name, &status);
+    Ok(status)
+}
+
 fn checked(options: UpOptions) -> Result<UpOptions> {
     if let Some(policy) = options.audit_policy.as_ref().filter(|policy| !policy.is_empty()) {
         AuditPolicy::parse(policy.as_bytes()).map_err(|why| anyhow!("cannot use the audit policy: {why}"))?;
@@ -125,7 +131,7 @@ fn furnisher(options: &UpOptions, steps: &Steps) -> impl AsyncFnOnce(&Api) -> Re
     async |api| objects::apply_files(api, &options.manifests, |line| steps.done(line)).await
 }
 
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }
 

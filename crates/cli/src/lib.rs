@@ -3,6 +3,7 @@
 mod clusters;
 mod components;
 mod images;
+mod insight;
 mod machines;
 mod manual;
 mod nodes;
@@ -51,6 +52,8 @@ enum Command {
     #[command(flatten)]
     Object(objects::Command),
     #[command(flatten)]
+    Insight(insight::Command),
+    #[command(flatten)]
     Machine(machines::Command),
     #[command(flatten)]
     Manual(manual::Command),
@@ -93,6 +96,7 @@ fn run(Arguments { cluster: chosen, command }: Arguments) -> Result<ExitCode> {
         Command::Image(command) => command.run(&cluster()?),
         Command::Snapshot(command) => command.run(&cluster()?),
         Command::Object(command) => command.run(&cluster()?),
+        Command::Insight(command) => command.run(&cluster()?),
         Command::Machine(command) => command.run(&cluster()?),
         Command::Manual(command) => command.run(),
         Command::Component(command) => command.run(),

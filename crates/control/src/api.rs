@@ -81,6 +81,10 @@ impl Api {
         Self { client, user_agent }
     }
 
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
         let answer = self.send(http::Request::get(path).header(ACCEPT, accept), Bytes::new()).await?;
         Ok(serde_json::from_slice(answer.body())?)

@@ -47,10 +47,10 @@ impl Runtime {
         runtime
     }
 
-    /// Runs every watch, loop and task. Dropping the future stops them all at once, as a crash would.
+    /// Runs every watch, loop and task. Dropping the future stops them all for good, as a crash would.
     pub async fn run(&self) -> Infallible {
-        let mut tasks = self.0.tasks.lock().await;
-        let mut running = JoinSet::new();
+        let mut clean_up = CleanUp { shared: &self.0, tasks: self.0.tasks.lock().await };
+        let (tasks, mut running) = (&mut clean_up.tasks, JoinSet::new());
         loop {
             tokio::select! {
                 biased;
@@ -97,7 +97,7 @@ impl Runtime {
 
     /// Runs `task` beside the loops, and stops it with them.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        // The only error is that the receiver is gone, and `self` holds it.
+        // The only error is that the loops have been stopped already.
         drop(self.0.new_tasks.send(Box::pin(task)));
     }
 
@@ -201,6 +201,21 @@ impl Runtime {
 
     pub(crate) fn clock(&self) -> Clock {
         self.0.clock
+    }
+}
+
+/// Listeners and waiting tasks hold the caches and the runtime that hold them, so a stopped runtime would stay in memory.
+struct CleanUp<'a> {
+    shared: &'a Shared,
+    tasks: tokio::sync::MutexGuard<'a, mpsc::UnboundedReceiver<Task>>,
+}
+
+impl Drop for CleanUp<'_> {
+    fn drop(&mut self) {
+        self.tasks.close();
+        while self.tasks.try_recv().is_ok() {}
+        let watches = self.shared.watches.lock().clone();
+        watches.iter().for_each(|(_, watch)| watch.store.dismiss_listeners());
     }
 }
 

@@ -130,6 +130,11 @@ impl Store {
         listeners.push(Box::new(listener));
     }
 
+    pub(crate) fn dismiss_listeners(&self) {
+        let listeners = std::mem::take(&mut *self.listeners.lock());
+        drop(listeners);
+    }
+
     /// For a store that no watch fills any more, once its objects are known to be gone. Listeners hear of each.
     pub fn clear(&self) {
         self.all().iter().for_each(|object| self.set(object.meta().key(), None, None));

@@ -119,6 +119,7 @@ pub struct Call {
     pub id: u64,
     pub r#loop: Text,
     pub pass: u64,
+    pub subject: Option<Mention>,
     /// The `what` of its step.
     pub step: String,
     pub name: Text,

@@ -43,7 +43,7 @@ pub use kubeconfig::admin_kubeconfig;
 pub use node::Cut;
 pub use node_options::NodeOptions;
 pub use options::UpOptions;
-pub use status::{Status, list, status};
+pub use status::{Status, follow_status, list, status};
 pub use stop::{destroy, down};
 pub use throwaway::run_beside;
 pub use up::{join, up};

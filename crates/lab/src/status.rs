@@ -1,12 +1,16 @@
 //! `status` and `list`: what a cluster was set up as, and which of its processes run right now.
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fmt::{self, Display};
+use std::io::Read;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Name};
@@ -18,6 +22,17 @@ use crate::supervisor::{RESTARTS, Restarts};
 
 pub fn status(name: &Name) -> Result<Status> {
     Status::of(Home::find(name)?)
+}
+
+/// Shows the status now, and again whenever a file in the cluster's folder is replaced, as its settings are.
+pub fn follow_status(name: &Name, mut show: impl FnMut(Status)) -> Result<Infallible> {
+    let watcher = inotify::init(CreateFlags::CLOEXEC)?;
+    inotify::add_watch(&watcher, Home::find(name)?.at("."), WatchFlags::MOVED_TO)?;
+    let mut changes = std::fs::File::from(watcher);
+    loop {
+        show(status(name)?);
+        _ = changes.read(&mut [0; 4096])?;
+    }
 }
 
 /// Every cluster in the home whose settings can be read.
@@ -46,6 +61,8 @@ pub struct Status {
     /// Where other machines can join now.
     join_address: Option<String>,
     loops_off: Vec<String>,
+    /// How each is held. Only the components know, so it is for the caller to ask them.
+    pub held_loops: BTreeMap<String, String>,
     nodes: Vec<Node>,
     processes: Vec<Process>,
     restarts: Vec<Restarts>,
@@ -102,6 +119,7 @@ impl Status {
             nodes: settings.nodes.iter().map(describe).collect(),
             ports: settings.ports,
             loops_off: settings.loops_off.into_iter().collect(),
+            held_loops: BTreeMap::new(),
             restarts: restarts.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default(),
             state,
             processes,
@@ -110,6 +128,15 @@ impl Status {
 
     pub fn server(&self) -> String {
         self.server.clone().or(self.joined.map(|server| format!("joined at {server}"))).unwrap_or_default()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.processes.iter().any(|process| process.is("apiserver"))
+    }
+
+    /// The nodes that are stopped or cut off, each with its state in words.
+    pub fn troubles(&self) -> impl Iterator<Item = (&str, String)> {
+        self.nodes.iter().filter(|node| node.state != node::State::On).map(|node| (&*node.name, node.state.to_string()))
     }
 
     /// As in `3 real, 50 simulated`.
@@ -137,8 +164,8 @@ impl Display for Status {
             writeln!(out, "          and {address}, for machines that join")?;
         }
         writeln!(out, "Nodes:    {}", self.node_counts())?;
-        for node in self.nodes.iter().filter(|node| node.state != node::State::On && self.state != State::Stopped) {
-            writeln!(out, "          {} is {}", node.name, node.state)?;
+        for (node, state) in self.troubles().filter(|_| self.state != State::Stopped) {
+            writeln!(out, "          {node} is {state}")?;
         }
         if let (Some(subnet), Some(host)) = (self.subnet, &self.host_address) {
             let uplink = if self.uplink { "with an uplink" } else { "offline" };
@@ -155,6 +182,9 @@ impl Display for Status {
         }
         if !self.loops_off.is_empty() {
             writeln!(out, "Off:      {}", self.loops_off.join(", "))?;
+        }
+        for (name, hold) in &self.held_loops {
+            writeln!(out, "Held:     the {name} loop is {hold}")?;
         }
         writeln!(out, "Folder:   {}", self.folder.display())?;
 

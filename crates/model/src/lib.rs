@@ -34,7 +34,7 @@ pub use host_port::HostPort;
 pub use jiff::Timestamp;
 pub use kind::Kind;
 pub use meta::{Key, Meta, OwnerReference, Revision};
-pub use nearest::nearest;
+pub use nearest::{nearest, nearest_few};
 pub use node::{Node, NodeSpec, NodeStatus};
 pub use placement::{Effect, NodeSelector, Placement, Taint, Toleration};
 pub use pod::*;

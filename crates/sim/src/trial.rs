@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::Builder;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -76,8 +76,11 @@ pub fn trial<S: Scenario>(scenario: &S, conditions: Conditions, seed: u64) -> Re
             Err(problem) => Err(Failure { seed, problem, history }),
         }
     };
-    catch_unwind(AssertUnwindSafe(|| World::simulate_with(conditions.bug, seed, NODES, story)))
-        .unwrap_or_else(|_| Err(Failure { seed, problem: "a component panicked".into(), history: Vec::new() }))
+    // A panic names its thread, and so the seed, even where it ends the whole process.
+    let (thread, run) =
+        (Builder::new().name(format!("seed {seed}")), || World::simulate_with(conditions.bug, seed, NODES, story));
+    let outcome = std::thread::scope(|scope| thread.stack_size(8 << 20).spawn_scoped(scope, run).ok()?.join().ok());
+    outcome.unwrap_or_else(|| Err(Failure { seed, problem: "a component panicked".into(), history: Vec::new() }))
 }
 
 async fn endure<S: Scenario>(scenario: &S, conditions: Conditions, world: &mut World) -> Result<(), String> {

@@ -37,18 +37,18 @@ impl Scenario for Workloads {
         let kinds = [Kind::DEPLOYMENT, Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET, Kind::JOB];
         let kind = &kinds[world.below(kinds.len())];
         let Some(name) = world.any(kind, |_| true) else { return create(world, kind).await };
-        let patch = async |spec| world.write(Method::PATCH, kind, &name, json!({"spec": spec})).await;
+        let patch = async |spec| world.write_if_there(Method::PATCH, kind, &name, json!({"spec": spec})).await;
         match world.below(8) {
             0 => {
                 let policy = ["Background", "Foreground"][world.below(2)];
-                world.write(Method::DELETE, kind, &name, json!({"propagationPolicy": policy})).await;
+                world.write_if_there(Method::DELETE, kind, &name, json!({"propagationPolicy": policy})).await;
             }
             1..3 if *kind != Kind::JOB => patch(json!({"template": template(kind, world.below(3))})).await,
             3..6 if matches!(&*kind.name, "Deployment" | "StatefulSet") => {
                 patch(json!({"replicas": world.below(5)})).await;
             }
             _ if let Some(pod) = world.any(&Kind::POD, |pod| !is_deleting(pod)) => {
-                world.write(Method::DELETE, &Kind::POD, &pod, json!({})).await;
+                world.write_if_there(Method::DELETE, &Kind::POD, &pod, json!({})).await;
             }
             _ => {}
         }

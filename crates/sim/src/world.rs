@@ -206,6 +206,14 @@ impl World {
         self.request(method, &kind.path(&Key::new("default", name)), &body).await.expect("the change is valid");
     }
 
+    /// For an object that a loop may delete at any moment.
+    pub async fn write_if_there(&self, method: Method, kind: &Kind, name: &str, body: Value) {
+        match self.request(method, &kind.path(&Key::new("default", name)), &body).await {
+            Err(error) if error.is(http::StatusCode::NOT_FOUND) => {}
+            answer => answer.expect("the change is valid"),
+        }
+    }
+
     pub async fn request(&self, method: Method, path: &str, body: &Value) -> Result<(), ApiError> {
         let answer = self.api().write(method, path, body).await;
         self.truth().catch_up("the user");

@@ -63,7 +63,7 @@ impl Kinds {
         let found: Vec<_> = self.0.iter().find(answers_to).map_or_else(|| in_category.collect(), |one| vec![one]);
         if found.is_empty() {
             let known: std::collections::BTreeSet<_> = self.0.iter().map(|served| &*served.kind.plural).collect();
-            bail!("the server has no kind called {word:?}\n  help: it has {}", Vec::from_iter(known).join(", "));
+            bail!("the server has no kind called {word:?}\n  help: {}", skiff_insight::suggest(name, known));
         }
         Ok(found.into_iter().map(|served| served.kind.clone()).collect())
     }

@@ -14,8 +14,10 @@ use anyhow::{Result, anyhow};
 use kube::config::Kubeconfig;
 use skiff_control::api::{Api, ApiError};
 use skiff_lab::Name;
+use skiff_model::{Key, Kind};
 
 pub use self::apply::apply_files;
+use self::kinds::{Kinds, Target};
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -35,23 +37,24 @@ impl Command {
         if let Self::Logs(logs::Options { component: Some(component), node, follow, .. }) = &self {
             return skiff_lab::components::logs(cluster, component, node.as_deref(), *follow, &mut std::io::stdout());
         }
-        let kubeconfig = Kubeconfig::from_yaml(&skiff_lab::admin_kubeconfig(cluster)?)?;
-        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let api = Api::new(skiff_control::connect_with(kubeconfig).await?, "skiff");
-            match self {
-                Self::Apply(options) => apply::run(&api, options).await,
-                Self::Get(options) => get::run(&api, options).await,
-                Self::Logs(options) => logs::run(&api, options).await,
-                Self::Delete(options) => delete::run(&api, options).await,
-            }
-        });
-        outcome.map_err(|error| match error.downcast_ref() {
-            Some(ApiError::NoAnswer(_)) => {
-                anyhow!("{error:#}\n  help: start the cluster with `{}`", cluster.command("up"))
-            }
-            _ => error,
+        with_api(cluster, async |api| match self {
+            Self::Apply(options) => apply::run(api, options).await,
+            Self::Get(options) => get::run(api, options).await,
+            Self::Logs(options) => logs::run(api, options).await,
+            Self::Delete(options) => delete::run(api, options).await,
         })
     }
+}
+
+/// Does `work` as the cluster's administrator.
+pub fn with_api<T>(cluster: &Name, work: impl AsyncFnOnce(&Api) -> Result<T>) -> Result<T> {
+    let kubeconfig = Kubeconfig::from_yaml(&skiff_lab::admin_kubeconfig(cluster)?)?;
+    let work = async { work(&Api::new(skiff_control::connect_with(kubeconfig).await?, "skiff")).await };
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work);
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(ApiError::NoAnswer(_)) => anyhow!("{error:#}\n  help: start the cluster with `{}`", cluster.command("up")),
+        _ => error,
+    })
 }
 
 /// Prints a line about a change. That nobody reads it is no reason to leave the other changes unmade.
@@ -60,7 +63,7 @@ fn report(line: std::fmt::Arguments) {
 }
 
 #[derive(clap::Args, Default)]
-struct Namespace {
+pub struct Namespace {
     /// The namespace [default: default]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -69,6 +72,19 @@ struct Namespace {
 impl Namespace {
     fn or_default(&self) -> &str {
         self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
+    }
+
+    /// The one object that `KIND/NAME` or `KIND NAME` means here.
+    pub async fn object(&self, api: &Api, words: &[String]) -> Result<(Kind, Key)> {
+        let usage =
+            || anyhow!("{:?} is not one object\n  help: write it as KIND/NAME, such as pod/web", words.join(" "));
+        if matches!(words, [word] if !word.contains('/')) {
+            return Err(usage());
+        }
+        let [Target { kind, name: Some(name) }] = &*Kinds::discover(api).await?.targets(words)? else {
+            return Err(usage());
+        };
+        Ok((kind.clone(), Key::new(if kind.namespaced { self.or_default() } else { "" }, name)))
     }
 }
 

@@ -69,8 +69,9 @@ impl Errand {
     /// `step` is the action as it prints.
     pub fn begin(step: String, name: &'static str) -> Self {
         let begin = |Notes { pass, dial, clock }: &Notes| {
-            let (r#loop, pass, started) = (dial.name.into(), pass.borrow().id, clock.now());
-            let call = Call { id: dial.serial(), r#loop, pass, step, name: name.into(), started, ..Call::default() };
+            let Pass { id: pass, r#loop, subject, .. } = &*pass.borrow();
+            let (id, r#loop, subject, started) = (dial.serial(), r#loop.clone(), subject.clone(), clock.now());
+            let call = Call { id, r#loop, pass: *pass, subject, step, name: name.into(), started, ..Call::default() };
             (call, dial.clone(), *clock)
         };
         Self(NOTES.try_with(begin).ok())
