@@ -78,7 +78,7 @@ impl Loop<Booking> for Scheduler {
         let pods = ledger.begin_pass(shape);
         let Some(pod) = pods.first() else { return Ok(None) };
         note_subject(&Kind::POD, &pod.metadata.key(), Some(&pod.metadata));
-        note_count(&Kind::POD, pods.len() - 1);
+        note_count(&Kind::POD, pods.len());
         note_count(&Kind::NODE, ledger.cluster.sites.len());
         let needs = self.needs(pod);
         let budgets = ledger.cluster.has_prey_for(pod).then(|| self.budgets.all());

@@ -138,27 +138,35 @@ impl<Local: fmt::Debug> Step<Local> {
 /// Stands for the end of a name that is yet to be picked.
 const UNPICKED: &str = "*";
 
+const FIELDS_NAMED: usize = 4;
+
 /// As in ` (spec.replicas=3, metadata.labels)`. Text is left out, as it may be anyone's secret.
 fn fields(kind: &Kind, patch: &Value, depth: usize) -> String {
-    fn list(prefix: &str, patch: &Value, depth: usize, out: &mut String) {
-        for (name, value) in patch.as_object().into_iter().flatten() {
-            if value.is_object() && depth > 1 {
-                list(&[prefix, name, "."].concat(), value, depth - 1, out);
-                continue;
-            }
-            out.extend([if out.is_empty() { " (" } else { ", " }, prefix, name]);
-            match value {
-                Value::Number(_) | Value::Bool(_) => out.extend(["=", &value.to_string()]),
-                Value::String(phase) if name == "phase" && prefix.is_empty() => out.extend(["=", phase]),
-                _ => {}
-            }
+    let mut fields = Vec::new();
+    for (name, value) in patch.as_object().into_iter().flatten().filter(|_| kind.name != Kind::SECRET.name) {
+        match value.as_object().filter(|_| depth > 1) {
+            Some(inner) => fields.extend(inner.iter().map(|(field, value)| (&**name, field, value))),
+            None => fields.push(("", name, value)),
         }
     }
+    let is_shown = |&(outer, name, value): &(&str, &String, &Value)| {
+        value.is_number() || value.is_boolean() || (outer.is_empty() && name == "phase")
+    };
+    fields.sort_by_key(|field| !is_shown(field));
     let mut out = String::new();
-    if kind.name != Kind::SECRET.name {
-        list("", patch, depth, &mut out);
+    for field @ (outer, name, value) in fields.iter().take(FIELDS_NAMED) {
+        out.extend([if out.is_empty() { " (" } else { ", " }, outer, if outer.is_empty() { "" } else { "." }, name]);
+        if is_shown(field) {
+            out.extend(["=", value.to_string().trim_matches('"')]);
+        }
     }
-    if out.is_empty() { out } else { out + ")" }
+    out + if fields.is_empty() {
+        ""
+    } else if fields.len() > FIELDS_NAMED {
+        ", …)"
+    } else {
+        ")"
+    }
 }
 
 impl<Local: fmt::Debug> fmt::Display for Step<Local> {
@@ -183,7 +191,7 @@ mod tests {
         }
         assert_eq!(
             plan.steps.iter().map(|step| step.deed().what).collect::<Vec<_>>(),
-            ["patch configmap/web (data.password, spec.deep, spec.replicas=3)", "patch secret/web"]
+            ["patch configmap/web (spec.replicas=3, data.password, spec.deep)", "patch secret/web"]
         );
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skiff_model::{Key, Kind, LabelSelector, Meta, Revision, View};
+use skiff_model::{Key, Kind, LabelSelector, Meta, View};
 
-use crate::Cause;
+use crate::trace::News;
 
 /// What a cache holds, whatever its view. [`Cache`](crate::Cache) gives it a type.
 pub struct Store {
@@ -137,23 +137,17 @@ impl Store {
 
     /// For a store that no watch fills any more, once its objects are known to be gone. Listeners hear of each.
     pub fn clear(&self) {
-        self.all().iter().for_each(|object| self.set(object.meta().key(), None, None));
+        self.all().iter().for_each(|object| self.set(object.meta().key(), None, News::ABSENT));
     }
 
-    /// Puts `new` under `key`, or removes what is there. `revision` is that of the change, if it is known.
-    pub(crate) fn set(&self, key: Key, new: Option<Arc<dyn View>>, revision: Option<Revision>) {
+    /// Puts `new` under `key`, or removes what is there.
+    pub(crate) fn set(&self, key: Key, new: Option<Arc<dyn View>>, news: News) {
         let listeners = self.listeners.lock();
         let old = self.contents.lock().replace(key, new.clone());
         let change = Change { old, new };
         let is_repeat = change.keeps(|old, new| old.meta().resource_version == new.meta().resource_version);
         if !is_repeat && change.versions().next().is_some() {
-            let what = match &change {
-                Change { new: None, .. } => "was deleted",
-                Change { old: None, .. } if revision.is_some() => "was created",
-                Change { old: None, .. } => "is there",
-                _ => "changed",
-            };
-            Cause::telling(what, revision, || listeners.iter().for_each(|listener| listener(&change)));
+            news.during(|| listeners.iter().for_each(|listener| listener(&change)));
         }
     }
 }
@@ -266,7 +260,7 @@ mod tests {
             "labels": {"app": app}, "ownerReferences": [{"uid": app}],
         });
         let pod: Pod = serde_json::from_value(json!({"metadata": metadata, "spec": {"nodeName": app}})).unwrap();
-        store.set(pod.metadata.key(), Some(Arc::new(pod)), None);
+        store.set(pod.metadata.key(), Some(Arc::new(pod)), News::PRESENT);
     }
 
     #[test]
@@ -280,7 +274,7 @@ mod tests {
         put(&store, "two", 2, "web");
         assert_eq!(counts(), [2; 3]);
         put(&store, "one", 3, "db");
-        store.set(Key::new("a", "two"), None, None);
+        store.set(Key::new("a", "two"), None, News::ABSENT);
         assert_eq!(counts(), [0; 3]);
     }
 

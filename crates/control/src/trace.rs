@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use skiff_model::{Key, Kind, Reference, Timestamp};
 
 pub use self::cause::Cause;
+pub(crate) use self::cause::News;
 pub use self::notes::{Errand, note_count, note_subject};
 use crate::{Hold, Measure};
 
@@ -51,7 +52,7 @@ pub struct Pass {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Mention>,
     pub cause: Cause,
-    /// Beside the subject.
+    /// The longest list of each kind that it looked at.
     pub observed: Vec<Sighting>,
     pub measure: Option<Measure>,
     /// The first few hundred.

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Store;
 use crate::api::{self, Api, ApiError, Receipt};
+use crate::trace::News;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const SLOWEST_RETRY: Duration = Duration::from_millis(500);
@@ -156,11 +157,15 @@ impl Watch {
     fn apply(&self, line: &str, position: &mut Position) -> Result<(), ApiError> {
         let Line { r#type, object } = self.read(line)?;
         let (key, revision) = (object.meta().key(), object.meta().resource_version);
-        // An object in a list may have changed long ago.
-        let news = matches!(position, Position::Following(_)).then_some(revision);
+        let is_listing = matches!(position, Position::Listing { .. });
+        let put = |object, what| {
+            self.store.set(key.clone(), object, if is_listing { News::PRESENT } else { News(what, Some(revision)) })
+        };
         match r#type {
-            LineType::Added | LineType::Modified => self.store.set(key.clone(), Some(object), news),
-            LineType::Deleted => self.store.set(key.clone(), None, news),
+            LineType::Added if self.selects("", "") => put(Some(object), "was created"),
+            LineType::Added => put(Some(object), "came into view"),
+            LineType::Modified => put(Some(object), "changed"),
+            LineType::Deleted => put(None, "was deleted"),
             LineType::Bookmark => {
                 self.apply_bookmark(object.meta(), position);
                 return Ok(());
@@ -193,7 +198,7 @@ impl Watch {
             if bookmark.annotation("k8s.io/initial-events-end").is_none() {
                 return;
             }
-            std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None, None));
+            std::mem::take(unseen).into_iter().for_each(|key| self.store.set(key, None, News::ABSENT));
         }
         *position = Position::Following(bookmark.resource_version);
     }

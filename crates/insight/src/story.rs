@@ -6,10 +6,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use skiff_control::Cause;
 use skiff_control::trace::{Call, Pass, Record};
+use skiff_model::Timestamp;
 
 use crate::feed::Entry;
+
+/// A pass that no write woke belongs with the last one over its key, if that was no longer ago than this.
+const MOMENT: SignedDuration = SignedDuration::from_millis(500);
 
 /// All that followed from one cause outside the loops, such as a `kubectl apply`.
 pub enum Story {
@@ -61,7 +66,7 @@ struct Forest<'a> {
     by_revision: HashMap<u64, Place>,
     /// By component and ID, of passes and calls alike.
     by_id: HashMap<(&'a str, u64), (usize, &'a Pass)>,
-    latest: HashMap<Thread<'a>, Place>,
+    latest: HashMap<Thread<'a>, (Place, Timestamp)>,
 }
 
 /// The passes of one loop over one key.
@@ -85,8 +90,11 @@ impl<'a> Forest<'a> {
         let thread = (component, &*pass.r#loop, &*pass.key);
         let place = match &pass.cause {
             Cause { revision: Some(revision), .. } => self.by_revision.get(revision).map(|it| self.hoist(*it, thread)),
-            Cause { call: Some(_), .. } => self.latest.get(&thread).copied(),
-            cause => self.latest.get(&thread).copied().filter(|_| *cause == Cause::RETRY),
+            cause => self.latest.get(&thread).and_then(|(place, ended)| {
+                let goes_on =
+                    cause.call.is_some() || *cause == Cause::RETRY || ended.duration_until(pass.started) < MOMENT;
+                goes_on.then_some(*place)
+            }),
         };
         let place = place.unwrap_or_else(|| {
             self.firsts.push(number);
@@ -94,7 +102,7 @@ impl<'a> Forest<'a> {
         });
         self.children.entry(place).or_default().push(number);
         self.passes.insert(number, (place, thread));
-        self.latest.insert(thread, place);
+        self.latest.insert(thread, (place, pass.ended));
         self.by_id.insert((component, pass.id), (number, pass));
         for (step, deed) in pass.steps.iter().enumerate() {
             self.by_revision.extend(deed.revision.map(|revision| (revision, Place::Step { pass: number, step })));
@@ -122,7 +130,6 @@ impl<'a> Forest<'a> {
 #[cfg(test)]
 mod tests {
     use skiff_control::trace::Deed;
-    use skiff_model::Timestamp;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! The cluster file of `skiff up -f`, in YAML or JSON. Each value is checked as it is read, so an error has its line.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -29,6 +29,7 @@ struct File {
     images: Vec<PathBuf>,
     manifests: Vec<PathBuf>,
     node_loss: NodeLoss,
+    autoscale_seconds: Option<NonZeroU32>,
     loops_off: Vec<String>,
     containerd: Option<PathBuf>,
     oci_runtime: Option<PathBuf>,
@@ -81,6 +82,7 @@ pub fn fill_in(options: UpOptions, path: &Path) -> Result<UpOptions> {
         manifests: file.manifests.iter().map(|manifest| base.join(manifest)).collect(),
         notice_seconds: options.notice_seconds.or(file.node_loss.notice_seconds.map(|it| it.0)),
         evict_seconds: options.evict_seconds.or(file.node_loss.evict_seconds),
+        autoscale_seconds: options.autoscale_seconds.or(file.autoscale_seconds.map(NonZeroU32::get)),
         loops_off: options.loops_off.or(Some(file.loops_off)),
         programs: Programs {
             containerd: options.programs.containerd.or(file.containerd.map(program)),

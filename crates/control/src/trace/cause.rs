@@ -8,8 +8,22 @@ use skiff_model::{Refer, Revision};
 use super::{Mention, Text};
 
 tokio::task_local! {
-    /// The change that a cache's listeners are being told of. A deleted object no longer knows its revision.
-    static NEWS: (&'static str, Option<Revision>);
+    static NEWS: News;
+}
+
+/// The change that a cache's listeners are being told of. A deleted object no longer knows its revision.
+#[derive(Clone, Copy)]
+pub(crate) struct News(pub &'static str, pub Option<Revision>);
+
+impl News {
+    /// For what a list shows, which may have happened long ago.
+    pub const PRESENT: Self = Self("is there", None);
+    pub const ABSENT: Self = Self("is gone", None);
+
+    /// Has every [`Cause::change_to`] within `tell` stand for this change.
+    pub fn during(self, tell: impl FnOnce()) {
+        NEWS.sync_scope(self, tell);
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +46,7 @@ impl Cause {
     pub const RETRY: Self = Self::other("the last pass failed");
 
     pub fn change_to(object: &impl Refer) -> Self {
-        let (what, revision) = NEWS.try_get().unwrap_or(("is there", None));
+        let News(what, revision) = NEWS.try_get().unwrap_or(News::PRESENT);
         let object = Some(Mention::from(&object.reference()));
         Self { what: what.into(), object, revision: revision.map(|it| it.0), call: None }
     }
@@ -40,11 +54,6 @@ impl Cause {
     /// Something outside the API, such as "a container exited".
     pub const fn other(what: &'static str) -> Self {
         Self { what: Text::Borrowed(what), object: None, revision: None, call: None }
-    }
-
-    /// Has every [`Self::change_to`] within `tell` stand for this change.
-    pub(crate) fn telling(what: &'static str, revision: Option<Revision>, tell: impl FnOnce()) {
-        NEWS.sync_scope((what, revision), tell);
     }
 }
 

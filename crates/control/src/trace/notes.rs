@@ -33,7 +33,7 @@ pub(crate) fn note<T>(change: impl FnOnce(&mut Pass) -> T) -> Option<T> {
 pub fn note_subject(kind: &Kind, key: &Key, found: Option<&Meta>) {
     note(|pass| match &pass.subject {
         Some(subject) if found.is_none() || (subject.kind == kind.name && subject.name == key.name) => {}
-        Some(_) => *count_of(pass, kind) += 1,
+        Some(_) => raise_count(pass, kind, 1),
         None => {
             pass.subject = Some(Mention::new(kind, key));
             pass.owner = found.and_then(Meta::controller).map(|owner| Mention {
@@ -47,19 +47,17 @@ pub fn note_subject(kind: &Kind, key: &Key, found: Option<&Meta>) {
 
 /// Says that the pass looked at a list of objects. Of several lists of one kind, the longest counts.
 pub fn note_count(kind: &Kind, count: usize) {
-    note(|pass| {
-        let noted = count_of(pass, kind);
-        *noted = count.max(*noted);
-    });
+    note(|pass| raise_count(pass, kind, count));
 }
 
-fn count_of<'a>(Pass { observed, .. }: &'a mut Pass, kind: &Kind) -> &'a mut usize {
-    let place = observed.iter().position(|seen| seen.kind == kind.name).unwrap_or_else(|| {
-        observed.reserve_exact(1);
-        observed.push(Sighting { kind: kind.name.clone(), count: 0 });
-        observed.len() - 1
-    });
-    &mut observed[place].count
+fn raise_count(Pass { observed, .. }: &mut Pass, kind: &Kind, count: usize) {
+    match observed.iter_mut().find(|seen| seen.kind == kind.name) {
+        Some(seen) => seen.count = seen.count.max(count),
+        None => {
+            observed.reserve_exact(1);
+            observed.push(Sighting { kind: kind.name.clone(), count });
+        }
+    }
 }
 
 /// Work that a local action leaves running. It becomes a [`Call`] when it ends.

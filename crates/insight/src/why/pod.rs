@@ -73,13 +73,13 @@ impl Inquiry<'_> {
         let exit = [&state["terminated"], &status["lastState"]["terminated"]].into_iter().find(|it| it.is_object());
         let is_proven =
             state["running"].is_object() && seconds_since(&state["running"]["startedAt"]) > PROBATION_SECONDS;
-        let own_event = async |reason: &str| {
+        let own_event = async |start: &str| {
             let is_own = |event: &Thing| event.text("/involvedObject/fieldPath").ends_with(&format!("{{{name}}}"));
-            self.last_message(pod, |event| event["/reason"] == reason && is_own(event)).await
+            self.last_message(pod, |event| event.text("/message").starts_with(start) && is_own(event)).await
         };
         let finding = match (text(&waiting["reason"]), exit) {
             ("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName", _) => {
-                let why = own_event("Failed").await?.unwrap_or_else(|| text(&waiting["message"]).into());
+                let why = own_event("Failed to pull").await?.unwrap_or_else(|| text(&waiting["message"]).into());
                 Finding::fault(format!("container {name} cannot pull its image {image}")).quoting(vec![why]).help(
                     "check the name, the tag and the pull secrets; or put it on the nodes with `skiff image load`",
                 )
@@ -98,18 +98,21 @@ impl Inquiry<'_> {
                 } else {
                     "has stopped".into()
                 };
-                let probe = own_event("Unhealthy").await?.filter(|message| !message.starts_with("Readiness"));
+                let probe = own_event("Liveness probe").await?.or(own_event("Startup probe").await?);
                 Finding::fault(format!("container {name} {what}: {}", ending(pod, status, exit)))
                     .quoting(self.last_lines(pod, name, state["running"].is_object()).await)
                     .because(probe.map(Finding::fault))
-                    .because(
-                        waiting["message"]
-                            .as_str()
-                            .map(|wait| Finding::fine(format!("the node waits before each new try: {wait}"))),
-                    )
+                    .because(waiting["message"].as_str().map(|wait| {
+                        Finding::fine(format!(
+                            "the node waits longer before each new try: {}",
+                            wait.split(" restarting").next().unwrap_or(wait)
+                        ))
+                    }))
             }
             _ if state["running"].is_object() && status["ready"] != true => {
-                let probe = own_event("Unhealthy").await?.unwrap_or_else(|| "it has not finished starting".into());
+                let probe =
+                    own_event(if status["started"] == true { "Readiness probe" } else { "Startup probe" }).await?;
+                let probe = probe.unwrap_or_else(|| "its probe has yet to succeed".into());
                 Finding::fault(format!("container {name} runs, but is not ready: {}", probe.trim_end()))
             }
             (_, Some(exit)) => {

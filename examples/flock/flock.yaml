@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Flock
+metadata:
+  name: dolly
+spec:
+  size: 2
