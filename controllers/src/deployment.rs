@@ -125,10 +125,13 @@ fn resize(
     annotations.retain(|key, value| set.metadata.annotation(key) != Some(value));
     let min_ready_seconds = if is_current { deployment.spec.min_ready_seconds } else { set.spec.min_ready_seconds };
 
-    let patch = json!({
-        "metadata": {"annotations": annotations},
-        "spec": {"replicas": size, "minReadySeconds": min_ready_seconds},
-    });
+    let mut patch = json!({"spec": {"replicas": size}});
+    if !annotations.is_empty() {
+        patch["metadata"] = json!({"annotations": annotations});
+    }
+    if min_ready_seconds != set.spec.min_ready_seconds {
+        patch["spec"]["minReadySeconds"] = min_ready_seconds.into();
+    }
     if size != set.spec.replicas {
         plan.patch(set, patch, reason).on_success(scaled(deployment, &set.metadata.name, set.spec.replicas, size));
     } else if !annotations.is_empty() || min_ready_seconds != set.spec.min_ready_seconds {

@@ -20,6 +20,7 @@ fn follow(guide: &str) {
     assert!(!blocks.is_empty());
     for block in blocks {
         let printed = host.run(&format!("exec 2>&1; {block}"));
+        println!("{block}{printed}\n");
         let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
         for expected in block.lines().filter_map(|line| line.strip_prefix("#>")) {
             let (output, expected) = (words(&printed), words(expected));

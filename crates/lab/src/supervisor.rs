@@ -93,6 +93,9 @@ struct Supervisor {
 impl Supervisor {
     async fn run(&'static self) -> Result<Infallible> {
         [orders::SOCKET, RESTARTS].into_iter().for_each(|left_over| _ = std::fs::remove_file(left_over));
+        // A component that is no longer started would otherwise count as one that does not answer.
+        let sockets = std::fs::read_dir(SOCKETS).into_iter().flatten().flatten().map(|entry| entry.path());
+        sockets.filter(|path| UnixStream::connect(path).is_err()).for_each(|dead| _ = std::fs::remove_file(dead));
         let callers = UnixListener::bind(orders::SOCKET)?;
         if self.settings.place == Place::Hub {
             _ = self.hub.set(Hub::build(self).await?);
