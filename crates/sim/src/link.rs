@@ -93,13 +93,21 @@ impl Link {
             return refusal(StatusCode::NOT_FOUND);
         }
 
+        let (method, uri) = (request.method().clone(), request.uri().clone());
         let mut response = self.server.clone().oneshot(request).await?;
+        let has_mattered = is_write && self.truth.lock().catch_up(&self.name);
+        if response.status() == StatusCode::CONFLICT && !uri.path().contains("/events") {
+            let object = uri.path().split("/default/").last().unwrap_or_default();
+            self.log(&format!("is refused a {method} of {object}, as it went by an old state"));
+        }
         if is_write {
-            self.truth.lock().catch_up(&self.name);
             self.burn_fuse();
         }
         self.dawdle(weather.latency_millis).await;
         if !self.is_open() || self.happens(weather.lost_replies) {
+            if has_mattered {
+                self.log("never hears the answer");
+            }
             let is_misread = self.bug == Some(Bug::SilenceMeansNo);
             return if is_misread { refusal(StatusCode::BAD_GATEWAY) } else { Err("the reply was lost".into()) };
         }
@@ -121,9 +129,13 @@ impl Link {
     fn burn_fuse(&self) {
         let fuse = self.state.lock().fuse.as_mut().map(|left| std::mem::replace(left, left.saturating_sub(1)));
         if fuse == Some(1) {
-            self.truth.lock().log(format!("{} crashes before it hears the answer", self.name));
+            self.log("crashes");
             self.kill();
         }
+    }
+
+    fn log(&self, what: &str) {
+        self.truth.lock().log(format!("{} {what}", self.name));
     }
 
     fn is_open(&self) -> bool {

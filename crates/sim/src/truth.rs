@@ -52,8 +52,8 @@ impl Truth {
         (self.watches, self.rules) = (kinds.iter().map(watch).collect(), rules);
     }
 
-    /// Takes in what `writer` has just done, and checks every rule.
-    pub(crate) fn catch_up(&mut self, writer: &str) {
+    /// Takes in what `writer` has just done, and checks every rule. False if it changed nothing that is followed.
+    pub(crate) fn catch_up(&mut self, writer: &str) -> bool {
         let mut news = Vec::new();
         for (kind, watch) in &mut self.watches {
             while let Some(notice) = watch.try_next() {
@@ -63,10 +63,11 @@ impl Truth {
             }
         }
         news.sort_by_key(|(_, event)| event.object.revision);
-        for (kind, event) in news {
+        for (kind, event) in &news {
             let object = serde_json::from_slice(&event.object.lean_json()).expect("the store holds JSON");
-            self.apply(writer, kind, Arc::new(object), event.kind == EventKind::Deleted);
+            self.apply(writer, kind.clone(), Arc::new(object), event.kind == EventKind::Deleted);
         }
+        !news.is_empty()
     }
 
     fn apply(&mut self, writer: &str, kind: Kind, object: Arc<Value>, is_gone: bool) {
@@ -132,11 +133,14 @@ impl Change<'_> {
 
     fn verb(&self) -> String {
         let differs = |pointer| self.before.and_then(|it| it.pointer(pointer)) != self.object.pointer(pointer);
+        let mut numbers = self.object["spec"].as_object().into_iter().flatten().filter(|(_, it)| it.is_number());
         match self.before {
             None => "creates".into(),
             _ if self.is_gone => "removes".into(),
             _ if differs("/metadata/deletionTimestamp") => "deletes".into(),
-            _ if differs("/spec/replicas") => format!("sets {} replicas on", self.object["spec"]["replicas"]),
+            Some(before) if let Some((field, now)) = numbers.find(|(field, now)| before["spec"][field] != **now) => {
+                format!("sets {field} to {now} on")
+            }
             _ if differs("/spec/nodeName") => format!("gives {} to", text(&self.object["spec"]["nodeName"])),
             _ if differs("/status/phase") => format!("reports {} for", text(&self.object["status"]["phase"])),
             _ if differs("/status") => "sets the status of".into(),

@@ -52,5 +52,5 @@ console.log(`frames while scrolling: ${summary(await frames(20))}`);
 const scaling = promisify(execFile)("kubectl", ["scale", "deployment", "a-probe", "--replicas", "1000"]);
 console.log(`frames while 1,000 pods start: ${summary(await frames(0))}`);
 await scaling;
-shell("kubectl delete deployment a-probe --cascade foreground");
+shell("kubectl delete deployment a-probe --cascade=foreground");
 await browser.close();

@@ -12,7 +12,9 @@ impl Inquiry<'_> {
         let (deadline, mut causes) = (&object["/metadata/deletionTimestamp"], Vec::new());
         if object.kind.name == "Pod" && object.number("/metadata/deletionGracePeriodSeconds") > 0 {
             let node = object.text("/spec/nodeName");
-            causes.push(match self.node_trouble(object).await? {
+            let trouble = self.node_trouble(object).await?;
+            let hold = if trouble.is_none() { self.agent_hold(object).await? } else { None };
+            causes.push(match trouble {
                 Some(trouble) => {
                     Finding::fault(format!("only {node} can say that its containers have stopped")).because([trouble])
                 }
@@ -21,7 +23,7 @@ impl Inquiry<'_> {
                 }
                 None => Finding::fault(format!("{node} has not stopped it")).because(self.last_warning(object).await?),
             });
-            causes.extend(self.agent_hold(object).await?);
+            causes.extend(hold);
         }
         let finalizers = object.items("/metadata/finalizers").iter().chain(object.items("/spec/finalizers"));
         for (place, finalizer) in finalizers.enumerate() {
