@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use skiff_control::{BoxError, Cache, Cause, Event, Loop, Plan, Queue, Reporter, Runtime};
-use skiff_model::{Condition, Conditions, Key, Kind, Meta, Object, Quantity, Timestamp, after, object, whole_second};
+use skiff_model::{
+    Condition, Conditions, Key, Kind, Meta, Object, Quantity, Timestamp, Truth, after, object, whole_second,
+};
 
 use crate::Machine;
 use crate::health::Health;
@@ -179,6 +181,12 @@ pub struct Node {
 object!(Node, Kind::NODE);
 
 impl Node {
+    /// Whether the control plane has stopped hearing our heartbeat. Until it does again, it would undo each claim of
+    /// health that another loop of ours made, and the two would never rest.
+    pub fn counts_as_lost(&self) -> bool {
+        self.status.conditions.get("Ready").is_some_and(|ready| ready.status == Truth::Unknown)
+    }
+
     /// `None` for a resource that it does not list.
     pub fn capacity(&self, resource: &str) -> Option<Quantity> {
         self.status.facts.get("capacity")?[resource].as_str()?.parse().ok()

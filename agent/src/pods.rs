@@ -93,6 +93,7 @@ pub struct Observed {
     arrival: Option<Arrival>,
     /// Whether its volumes, its cgroup or its host ports may be there.
     has_fixtures: bool,
+    node_counts_as_lost: bool,
     machine: Arc<Machine>,
 }
 
@@ -119,6 +120,14 @@ impl Pods {
             statics,
             policies,
         };
+        let (cache, queue) = (pods.cache.clone(), pods.queue.clone());
+        pods.nodes.on_change(move |change| {
+            if change.old.as_ref().is_some_and(|old| old.counts_as_lost())
+                && !change.keeps(|_, new| new.counts_as_lost())
+            {
+                cache.all().iter().for_each(|pod| queue.mark(pod.id(), || Cause::other("the node is heard again")));
+            }
+        });
         // Static pods do not wait for the API server. All others are passed over until it has answered.
         control.start_at_once(pods.queue.clone(), pods.clone());
         let informed = pods.clone();
@@ -194,7 +203,7 @@ impl Pods {
         self.arrival(pod)
     }
 
-    /// Nothing is awaited between this and a pod's first work, so two pods cannot be given the same room.
+    /// Only a delay that a user has set comes between this and a pod's first work, so two pods get no room twice.
     fn arrival(&self, pod: &Pod) -> Option<Arrival> {
         let is_begun = |pod: &Pod| pod.status.start_time.is_some() || self.workshop.knows(&pod.id());
         let residents = || self.cache.all().into_iter().filter(|it| !it.status.is_final() && is_begun(it)).collect();
@@ -264,7 +273,21 @@ impl Loop<Task> for Pods {
         };
         let (id, has_fixtures, machine) =
             (id.clone(), folders.is_some_and(|it| it.hold_fixtures()), self.machine.clone());
-        Ok(Some(Observed { id, pod, history, images, objects, efforts, neighbours, arrival, has_fixtures, machine }))
+        let node_counts_as_lost =
+            self.nodes.get(&Key::cluster_wide(&machine.name)).is_some_and(|it| it.counts_as_lost());
+        Ok(Some(Observed {
+            id,
+            pod,
+            history,
+            images,
+            objects,
+            efforts,
+            neighbours,
+            arrival,
+            has_fixtures,
+            node_counts_as_lost,
+            machine,
+        }))
     }
 
     fn compare(observed: &Observed, now: Timestamp) -> Plan<Task> {

@@ -114,7 +114,8 @@ impl Loop<Relief> for Pressure {
         for resource in Resource::ALL {
             status.conditions.set(resource.condition(pressures.contains(&resource)), now);
         }
-        if plan.set_status(node, &Status { conditions: node.status.conditions.clone() }, status).is_some() {
+        let reported = Status { conditions: node.status.conditions.clone() };
+        if !node.counts_as_lost() && plan.set_status(node, &reported, status).is_some() {
             // The write brings another pass.
             return plan;
         }

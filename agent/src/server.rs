@@ -37,10 +37,17 @@ pub fn service(pods: Pods, runtime: Arc<dyn Runtime>) -> Router {
         .route("/exec/{namespace}/{pod}/{container}", any(streams::exec))
         .route("/attach/{namespace}/{pod}/{container}", any(streams::attach))
         .route("/portForward/{namespace}/{pod}", any(streams::port_forward))
-        // Made when asked for, as thousands of simulated nodes would each hold a copy.
-        .fallback(async |request: Request| skiff_control::panel::routes().oneshot(request).await)
+        .fallback(panel)
         .layer(from_fn(admit))
         .with_state(Served { pods, runtime, meter: Meter::default() })
+}
+
+/// Its routes are made when asked for, as thousands of simulated nodes would each hold a copy.
+async fn panel(request: Request) -> Response {
+    if request.uri().path() != "/metrics" && !request.headers().contains_key(skiff_model::LOOPS_HEADER) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    skiff_control::panel::routes().oneshot(request).await.into_response()
 }
 
 async fn admit(request: Request, next: Next) -> Response {

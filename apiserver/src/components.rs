@@ -38,7 +38,8 @@ pub async fn ask(State(server): State<ApiServer>, request: Request) -> Result<Re
     let (topic, name) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let path = [topic].into_iter().chain(parts).collect::<Vec<_>>().join("/");
     let uri = format!("/{path}?{}", request.uri().query().unwrap_or_default());
-    let onward = Request::builder().method(request.method()).uri(uri).body(Body::empty()).map_err(Status::internal)?;
+    let onward = Request::builder().method(request.method()).uri(uri).header(skiff_model::LOOPS_HEADER, "allowed");
+    let onward = onward.body(Body::empty()).map_err(Status::internal)?;
     match name.strip_prefix(AGENT) {
         Some(node) => server.forward(Destination::agent_of(&server.node(node)?)?, onward).await,
         None => by_socket(&server, name, onward).await,

@@ -212,7 +212,10 @@ impl Pass<'_> {
         let (patch, message) = (json!({"spec": {"replicas": desired}}), format!("New size: {desired}; reason: {why}"));
         let action = Action::Patch { target: target.reference.clone(), subresource: Some("scale"), patch };
         self.plan
-            .push(action, "the load has changed")
+            .push(
+                action,
+                if desired > target.replicas { "its pods use more than their target" } else { "fewer pods would do" },
+            )
             .on_success(Event::normal(self.scaler, "SuccessfulRescale", &message))
             .on_failure(Event::warning(self.scaler, "FailedRescale", format!("{message}; error: ")));
         self.remember(Note::Rescaled { by: desired as i64 - target.replicas as i64 });

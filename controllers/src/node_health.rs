@@ -100,7 +100,7 @@ fn declare_unknown(plan: &mut Plan, node: &Node, now: Timestamp) {
     }
     if let Some(write) = plan.set_status(node, &node.status, status) {
         let message = format!("Node {} status is now: NodeNotReady", node.metadata.name);
-        write.on_success(Event::normal(node, "NodeNotReady", message));
+        write.because("it has fallen silent").on_success(Event::normal(node, "NodeNotReady", message));
     }
 }
 
@@ -109,7 +109,11 @@ fn declare_unready(plan: &mut Plan, pod: &Pod, now: Timestamp) {
     let mut status = pod.status.clone();
     status.conditions.set(Condition::new("Ready", false, "", ""), now);
     if let Some(write) = plan.set_status(pod, &pod.status, status) {
-        write.on_success(Event::warning(pod, "NodeNotReady", "Node is not ready"));
+        write.because("its node has fallen silent").on_success(Event::warning(
+            pod,
+            "NodeNotReady",
+            "Node is not ready",
+        ));
     }
 }
 

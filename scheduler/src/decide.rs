@@ -59,7 +59,7 @@ pub fn compare(observed: &Observed, now: Timestamp) -> Plan<Booking> {
     };
     let promises: Vec<_> = pods.iter().zip(&verdicts).filter_map(promise).collect();
     let placed = promises.iter().filter(|(_, promise)| matches!(promise, Promise::Bound(_))).count();
-    let mut plan = Plan::measuring("pods with a node", pods.len(), placed);
+    let mut plan = Plan::measuring("pods that it finds room for", pods.len(), placed);
     if !promises.is_empty() {
         plan.local(
             Booking { shape: shape.clone(), version: *version, promises },
@@ -155,7 +155,7 @@ fn refuse(plan: &mut Plan<Booking>, pod: &Pod, message: &str, nomination: Option
     status.conditions.set(Condition { observed_generation: Some(pod.metadata.generation), ..condition }, now);
     status.nominated_node_name = nomination.map(Box::from);
     if let Some(write) = plan.set_status(pod, &pod.status, status) {
-        write.on_success(Event::warning(pod, "FailedScheduling", message));
+        write.because("it fits on no node").on_success(Event::warning(pod, "FailedScheduling", message));
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use skiff_control::trace::{note_count, note_subject};
-use skiff_control::{BoxError, Cache, Cause, LocalAction, Loop, Plan, Queue, Reporter, Runtime};
+use skiff_control::{BoxError, Cache, Cause, Failure, LocalAction, Loop, Plan, Queue, Reporter, Runtime};
 use skiff_model::budget::Budget;
 use skiff_model::storage::{Claim, StorageClass, Volume};
 use skiff_model::{Key, Kind, Pod, Timestamp};
@@ -126,7 +126,7 @@ impl LocalAction<Scheduler> for Booking {
         if scheduler.ledger.lock().book(&self) {
             Ok(())
         } else {
-            Err("another pass placed pods in the meantime".into())
+            Err(Failure::Stale("another pass placed pods in the meantime".into()).into())
         }
     }
 }

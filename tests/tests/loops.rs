@@ -125,6 +125,11 @@ fn reading_and_holding_loops_each_need_their_right() {
         host.fails(&format!("kubectl get --raw /skiff/{path} --as tenant"), "Forbidden");
         host.run(&format!("kubectl get --raw /skiff/{path} --as viewer"));
     }
+    let _proxy = host.background("kubectl proxy --port 8001");
+    let by_node =
+        "curl -s -o answer -w '%{http_code}' -H 'skiff-loops: allowed' localhost:8001/api/v1/nodes/node-1/proxy";
+    host.until(&format!("{by_node}/metrics"), "200");
+    assert_eq!(host.run(&format!("{by_node}/trace")), "404");
     let pause = "kubectl create --raw /skiff/loops/scheduler/scheduler/pause -f /dev/null";
     host.fails(&format!("{pause} --as viewer"), "Forbidden");
     assert_eq!(host.run("skiff status -o json | jq -c .heldLoops"), "{}");
@@ -177,4 +182,16 @@ fn a_loop_of_every_node_is_held_on_all_and_loses_nothing_meanwhile() {
     host.run("skiff loop resume");
     host.until(&fetch("second"), "Hello from");
     host.until(&fetch("third"), "Hello from");
+}
+
+#[test]
+fn a_node_whose_heartbeat_is_paused_does_not_fight_over_being_ready() {
+    let host = Host::empty();
+    host.run(&format!("skiff up --runtime sim --nodes 1 --notice-seconds 5; {WEB}; skiff loop pause heartbeat"));
+    host.run("kubectl wait pod --all --for condition=Ready=false --timeout 60s");
+    host.until("skiff why deploy/web | grep -c 'the heartbeat loop is paused'", "1");
+    host.run("skiff loop resume; kubectl wait pod --all --for condition=Ready");
+    let verdicts =
+        "skiff trace --once --loop node -o json | jq -r '.steps[]? | select(.revision) | .reason' | grep silent | sort";
+    assert_eq!(host.run(verdicts), "it has fallen silent\nits node has fallen silent");
 }

@@ -183,6 +183,7 @@ impl Scene {
         let machine = Arc::new(Machine::simulated("node", "10.0.1.0/24".parse().unwrap()));
         pod.iter().for_each(|pod| probes::recall(pod, &self.efforts, &machine, &mut history));
         let observed = Observed {
+            node_counts_as_lost: false,
             id: PodId { namespace: "shop".into(), name: "pod".into(), uid: "u".into() },
             history,
             neighbours: pod.as_ref().map(|pod| Neighbours::of(pod, || self.neighbours.clone())).unwrap_or_default(),

@@ -50,6 +50,7 @@ impl Call<'_> {
         request.headers_mut().insert("x-forwarded-uri", HeaderValue::from_str(uri.path()).map_err(Status::internal)?);
         // Links cannot be found in a compressed page.
         request.headers_mut().remove(ACCEPT_ENCODING);
+        request.headers_mut().remove(skiff_model::LOOPS_HEADER);
         let response = self.server.forward(destination, request).await?;
         Ok(Links { prefix: prefix.into(), host: destination.address.to_string() }.lead_back(response))
     }

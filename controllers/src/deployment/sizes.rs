@@ -78,7 +78,7 @@ fn roll(spec: &Spec, history: &History, mut sizes: Sizes) -> Sizes {
     let pods: usize = history.all().map(|set| set.spec.replicas.max(set.status.replicas)).sum();
     let grown = spec.replicas.min(sizes.current.unwrap_or(0) + spec.max_pods().saturating_sub(pods));
     if sizes.current != Some(grown) {
-        return Sizes { current: Some(grown), reason: "maxSurge leaves room", ..sizes };
+        return Sizes { current: Some(grown), reason: "there is room for more new pods", ..sizes };
     }
 
     let relied_on = sizes.old.iter().sum::<usize>() + history.current.map_or(0, available);
@@ -92,7 +92,7 @@ fn roll(spec: &Spec, history: &History, mut sizes: Sizes) -> Sizes {
             spare -= cut;
         }
     }
-    Sizes { reason: "maxUnavailable leaves room", ..sizes }
+    Sizes { reason: "enough pods are available without these", ..sizes }
 }
 
 /// The pods that will still be available when the ReplicaSet has caught up with its size.

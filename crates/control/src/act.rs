@@ -13,7 +13,7 @@ use skiff_model::{Key, Kind, Metadata, Reference, Revision, Timestamp};
 
 use crate::api::{ApiError, JSON, METADATA_ONLY, Receipt};
 use crate::trace::notes::note;
-use crate::{Action, Check, Event, LocalAction, Plan, Reporter, Runtime, Step};
+use crate::{Action, BoxError, Check, Event, LocalAction, Plan, Reporter, Runtime, Step};
 
 /// How many requests one pass has open at once.
 const WIDTH: usize = 64;
@@ -34,6 +34,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// A local action may say for itself that its plan was stale.
+    fn of_local(error: BoxError) -> Self {
+        error.downcast().map_or_else(Self::new, |failure| *failure)
+    }
+
     pub(crate) fn new(error: impl std::fmt::Display) -> Self {
         Self::Failed { reason: None, message: format!("{error:#}") }
     }
@@ -146,7 +151,7 @@ impl Actor<'_> {
                 self.write(&kind, Method::DELETE, &path, &options).await.map_err(Failure::from)
             }
             Action::Bind { pod, node } => self.bind(pod, &node).await,
-            Action::Local(action) => action.perform(owner).await.map(|()| None).map_err(Failure::new),
+            Action::Local(action) => action.perform(owner).await.map(|()| None).map_err(Failure::of_local),
         };
         self.note(number, started, &outcome, picked.as_deref(), is_secret);
         self.tell(outcome.map(drop), step.on_success, step.on_failure, picked)
@@ -236,7 +241,7 @@ impl Actor<'_> {
         let mut is_copy = false;
         loop {
             match self.write(kind, Method::POST, path, body).await {
-                Err(error) if matches!(error, ApiError::NoAnswer(_)) || error.is(StatusCode::GATEWAY_TIMEOUT) => {}
+                Err(error) if is_silence(&error) => {}
                 Err(error) if is_copy && error.is(StatusCode::CONFLICT) => return Ok(None),
                 answer => return answer,
             }
@@ -265,8 +270,18 @@ impl Actor<'_> {
         if !target.uid.is_empty() {
             json_patch::merge(&mut options, &json!({"preconditions": {"uid": target.uid}}));
         }
-        match self.write(&target.kind, Method::DELETE, &target.kind.path(&target.key), &options).await {
+        let path = target.kind.path(&target.key);
+        match self.write(&target.kind, Method::DELETE, &path, &options).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            Err(error) if is_silence(&error) => {
+                // It may be gone, and a pass that did not know could pick another to delete. The answer to a dry run
+                // says how far the caches must come to know, and does no harm however late it is.
+                options["dryRun"] = json!(["All"]);
+                while self.write(&target.kind, Method::DELETE, &path, &options).await.is_err_and(|it| is_silence(&it)) {
+                    tokio::time::sleep(RESEND_DELAY).await;
+                }
+                Err(error.into())
+            }
             answer => Ok(answer?),
         }
     }
@@ -280,6 +295,11 @@ impl Actor<'_> {
         }
         answer
     }
+}
+
+/// Whether the request may have been carried out all the same.
+fn is_silence(error: &ApiError) -> bool {
+    matches!(error, ApiError::NoAnswer(_)) || error.is(StatusCode::GATEWAY_TIMEOUT)
 }
 
 #[derive(serde::Deserialize)]

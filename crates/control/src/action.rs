@@ -70,6 +70,12 @@ pub struct Step<Local> {
 }
 
 impl<Local> Step<Local> {
+    /// Gives a status a better reason than the usual one.
+    pub fn because(&mut self, reason: &'static str) -> &mut Self {
+        self.reason = reason;
+        self
+    }
+
     /// Records `event` if the action succeeds. If `act` picked a name, that is appended to the message.
     pub fn on_success(&mut self, event: Event) -> &mut Self {
         self.on_success = Some(event);

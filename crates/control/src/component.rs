@@ -14,6 +14,7 @@ use tracing::Level;
 
 use crate::panel::{self, Panel};
 
+const SOCKET: &str = "SKIFF_SOCKET";
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs `component` until it ends, or until SIGTERM or SIGINT. `SKIFF_LOG=debug` logs every pass of every loop,
@@ -35,13 +36,14 @@ pub fn run<E: From<io::Error>>(component: impl Future<Output = Result<(), E>>) -
             _ = interrupt.recv() => Ok(()),
         }
     });
+    std::env::var_os(SOCKET).map(std::fs::remove_file);
     runtime.shutdown_background();
     outcome
 }
 
 /// The folder's mode decides who may ask.
 async fn offer_panel() -> io::Result<Infallible> {
-    let Some(socket) = std::env::var_os("SKIFF_SOCKET") else { return std::future::pending().await };
+    let Some(socket) = std::env::var_os(SOCKET) else { return std::future::pending().await };
     // A process that was killed leaves its socket behind.
     let _ = std::fs::remove_file(&socket);
     let cannot = |error| io::Error::other(format!("cannot listen on {}: {error}", socket.display()));

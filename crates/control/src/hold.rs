@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use skiff_model::Timestamp;
 use tokio::sync::oneshot;
 
 use crate::trace::Pass;
@@ -15,7 +16,7 @@ use crate::{Cause, Queue};
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub mode: Mode,
-    /// How old what the loop sees is by the time it decides.
+    /// How old what the loop has seen is by the time it acts. It has no effect during a pause.
     pub delay_millis: u64,
 }
 
@@ -62,9 +63,11 @@ pub(crate) struct Gate<K> {
     waiting: Mutex<BTreeMap<K, Waiter>>,
 }
 
+/// A key's place in the line: the start and the ID of the first of its passes that was held.
+pub(crate) type Place = (Timestamp, u64);
+
 struct Waiter {
-    /// The ID of the first pass that was held, which keeps the key's place in the line.
-    since: u64,
+    since: Place,
     pass: Arc<Pass>,
     permit: Option<Permit>,
 }
@@ -72,6 +75,10 @@ struct Waiter {
 impl<K: Ord> Gate<K> {
     pub fn new(queue: Queue<K>) -> Self {
         Self { queue, waiting: Mutex::default() }
+    }
+
+    pub fn holds(&self, key: &K) -> bool {
+        self.waiting.lock().contains_key(key)
     }
 
     pub fn take_permit(&self, key: &K) -> Option<Permit> {
@@ -86,7 +93,8 @@ impl<K: Ord> Gate<K> {
         let mut waiting = self.waiting.lock();
         let before = waiting.remove(key);
         if let Some(pass) = held {
-            let (since, permit) = before.map_or((pass.id, None), |before| (before.since, before.permit));
+            let (since, permit) =
+                before.map_or(((pass.started, pass.id), None), |before| (before.since, before.permit));
             waiting.insert(key.clone(), Waiter { since, pass, permit });
         }
     }
@@ -94,19 +102,19 @@ impl<K: Ord> Gate<K> {
 
 /// A gate, whatever its keys.
 pub(crate) trait Line: Send + Sync {
-    /// The plans that wait, each with its place in the line.
-    fn waiting(&self) -> Vec<(u64, Arc<Pass>)>;
+    /// The plans that wait and have not been let through, each with its place in the line.
+    fn waiting(&self) -> Vec<(Place, Arc<Pass>)>;
     /// Lets the key through whose place this is, if it is here.
-    fn admit(&self, place: u64) -> Option<oneshot::Receiver<Arc<Pass>>>;
+    fn admit(&self, place: Place) -> Option<oneshot::Receiver<Arc<Pass>>>;
     fn release(&self);
 }
 
 impl<K: Ord + Clone + Send + 'static> Line for Gate<K> {
-    fn waiting(&self) -> Vec<(u64, Arc<Pass>)> {
-        self.waiting.lock().values().map(|waiter| (waiter.since, waiter.pass.clone())).collect()
+    fn waiting(&self) -> Vec<(Place, Arc<Pass>)> {
+        self.waiting.lock().values().filter(|it| it.permit.is_none()).map(|it| (it.since, it.pass.clone())).collect()
     }
 
-    fn admit(&self, place: u64) -> Option<oneshot::Receiver<Arc<Pass>>> {
+    fn admit(&self, place: Place) -> Option<oneshot::Receiver<Arc<Pass>>> {
         let (mut waiting, (permit, record)) = (self.waiting.lock(), oneshot::channel());
         let (key, waiter) = waiting.iter_mut().find(|(_, waiter)| waiter.since == place)?;
         waiter.permit = Some(permit);

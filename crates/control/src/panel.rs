@@ -10,12 +10,12 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use skiff_model::{Clock, Key};
+use skiff_model::{Clock, Key, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 pub use self::routes::{Batch, routes};
-use crate::hold::{Hold, Line, Mode};
+use crate::hold::{Hold, Line, Mode, Place};
 use crate::trace::journal::Journal;
 use crate::trace::{Outcome, Pass, Record};
 
@@ -49,8 +49,8 @@ pub struct LoopState {
     pub passes: u64,
     pub failures: u64,
     pub waiting: usize,
-    /// The first few that wait, next in line first.
-    pub plans: Vec<Arc<Pass>>,
+    /// The first few that wait, next in line first, each with the time since which its key has.
+    pub plans: Vec<(Timestamp, Arc<Pass>)>,
 }
 
 impl Panel {
@@ -147,11 +147,11 @@ impl Dial {
             passes: state.passes,
             failures: state.failures,
             waiting: waiting.len(),
-            plans: waiting.into_iter().take(PLANS_SHOWN).map(|(_, pass)| pass).collect(),
+            plans: waiting.into_iter().take(PLANS_SHOWN).map(|((since, _), pass)| (since, pass)).collect(),
         }
     }
 
-    fn waiting(&self) -> Vec<(u64, Arc<Pass>)> {
+    fn waiting(&self) -> Vec<(Place, Arc<Pass>)> {
         let mut waiting: Vec<_> = self.lines().iter().flat_map(|line| line.waiting()).collect();
         waiting.sort_by_key(|(place, _)| *place);
         waiting
@@ -174,8 +174,11 @@ impl Dial {
     pub(crate) async fn lag(&self) {
         let since = Instant::now();
         loop {
-            let (turned, delay) = (self.turned.notified(), self.hold().delay());
-            if delay.is_zero() || timeout_at(since + delay, turned).await.is_err() {
+            let (turned, hold) = (self.turned.notified(), self.hold());
+            if hold.delay_millis == 0
+                || hold.mode == Mode::Paused
+                || timeout_at(since + hold.delay(), turned).await.is_err()
+            {
                 return;
             }
         }

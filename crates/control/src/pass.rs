@@ -75,17 +75,14 @@ async fn pass<L: Loop<Local>, Local: LocalAction<L>>(both: Arc<(Driver<L::Key>, 
     let (driver @ Driver { runtime, gate, dial, reporter, .. }, owner) = &*both;
     let permit = gate.take_permit(&key);
     let (plan, unobserved) = match owner.observe(&key).await.transpose() {
-        Some(Ok(observed)) => {
-            dial.lag().await;
-            (L::compare(&observed, runtime.now()), None)
-        }
+        Some(Ok(observed)) => (L::compare(&observed, runtime.now()), None),
         Some(Err(error)) => (Plan::new(), Some(Failure::new(error))),
-        None => {
-            gate.set(&key, None);
-            return gate.queue.finish(key, None, None);
-        }
+        // That a held plan is no longer needed goes on record.
+        None if gate.holds(&key) => (Plan::new(), None),
+        None => return gate.queue.finish(key, None, None),
     };
     note_plan(&plan);
+    dial.lag().await;
     let look_again = plan.look_again;
     let is_held = dial.hold().mode == Mode::Paused && permit.is_none() && !plan.steps.is_empty();
     let failure = if is_held { None } else { unobserved.or(act(runtime, owner, reporter, plan).await.err()) };

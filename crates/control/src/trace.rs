@@ -158,6 +158,11 @@ impl fmt::Display for Mention {
 }
 
 impl Pass {
+    /// Whether its subject's name starts with `start`, with or without the kind.
+    pub fn is_about(&self, start: &str) -> bool {
+        self.about().starts_with(start) || self.subject.as_ref().is_some_and(|it| it.name.starts_with(start))
+    }
+
     /// Its subject, or for want of one its key.
     pub fn about(&self) -> String {
         self.subject.as_ref().map_or_else(|| self.key.clone(), Mention::to_string)

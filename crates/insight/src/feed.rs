@@ -102,14 +102,14 @@ async fn follow_all(api: Api, serials: Vec<(String, u64)>, news: mpsc::Sender<Ve
     loop {
         let _: Result<(), ApiError> = async {
             let nodes = format!("{}?watch=true", Kind::NODE.collection_path(""));
+            // A node's agent can be reached once the node has an address, which may be some changes after its creation.
             let mut changes = api.lines(Request::get(nodes).header(ACCEPT, METADATA_ONLY)).await?;
-            let mut may_have_grown = true;
             loop {
-                if may_have_grown {
-                    crate::components(&api).await?.into_iter().for_each(|name| add((name, 0)));
+                crate::components(&api).await?.into_iter().for_each(|name| add((name, 0)));
+                sleep(RETRY).await;
+                if changes.next().await?.is_none() {
+                    return Ok(());
                 }
-                let Some(lines) = changes.next().await? else { return Ok(()) };
-                may_have_grown = lines.contains("ADDED");
             }
         }
         .await;

@@ -1,6 +1,6 @@
 //! The loops of a whole cluster. One that runs on every node is one loop here, and is held on all of them at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use skiff_control::api::{Api, ApiError, query};
 use skiff_control::panel::LoopState;
 use skiff_control::trace::{Pass, Record};
 use skiff_control::{Hold, Mode};
+use skiff_model::Timestamp;
 
 use crate::feed::Entry;
 use crate::{ask, suggest};
@@ -33,6 +34,9 @@ pub struct Summary {
     pub waiting: usize,
     /// The first few that wait, next in line first.
     pub plans: Vec<Entry>,
+    /// For each of those, since when its key has.
+    #[serde(skip)]
+    since: Vec<Timestamp>,
 }
 
 #[derive(Clone, Copy)]
@@ -69,7 +73,7 @@ impl Loops {
     }
 
     fn add(&mut self, component: &str, state: LoopState) {
-        let summary = self.loops.entry(state.name).or_default();
+        let summary = self.loops.entry(crate::plain(&state.name)).or_default();
         summary.components.push(component.into());
         if !summary.hold.is_held() {
             summary.hold = state.hold;
@@ -77,13 +81,18 @@ impl Loops {
         summary.passes += state.passes;
         summary.failures += state.failures;
         summary.waiting += state.waiting;
-        let entry = |pass| Entry { component: component.into(), record: Record::Pass(pass) };
-        summary.plans.extend(state.plans.into_iter().map(entry));
+        for (since, pass) in state.plans {
+            let place = summary.since.partition_point(|other| *other <= since);
+            summary.since.insert(place, since);
+            summary.plans.insert(place, Entry { component: component.into(), record: Record::Pass(pass) });
+        }
     }
 
     pub fn get(&self, name: &str) -> Result<&Summary> {
         let known = self.loops.keys().map(String::as_str);
-        self.loops.get(name).ok_or_else(|| anyhow!("there is no loop named {name:?}\n  help: {}", suggest(name, known)))
+        self.loops.get(name).ok_or_else(|| {
+            anyhow!("there is no loop named {name:?}\n  help: {}; `skiff loop list` has all", suggest(name, known))
+        })
     }
 
     pub fn held(&self) -> impl Iterator<Item = (&String, &Summary)> {
@@ -102,20 +111,28 @@ impl Loops {
         Ok(join_all(orders).await.into_iter().collect::<Result<(), _>>()?)
     }
 
-    /// Lets the next plan through that is `wanted`, and gives the pass that took it. `None` if no such plan waits.
-    pub async fn step(&self, api: &Api, name: &str, wanted: impl Fn(&Pass) -> bool) -> Result<Option<Entry>> {
-        let summary = self.get(name)?;
-        if summary.hold.mode != Mode::Paused {
-            bail!("the loop {name} is not paused\n  help: pause it first, with `skiff loop pause {name}`");
+    /// Lets through the plan of these loops that has waited longest, of those about a name that starts with `on`.
+    /// Gives the pass that took it, or `None` if no such plan waits.
+    pub async fn step(&self, api: &Api, names: &[String], on: &str) -> Result<Option<Entry>> {
+        let mut lines = Vec::new();
+        for name in names {
+            let summary = self.get(name)?;
+            if summary.hold.mode != Mode::Paused {
+                bail!("the loop {name} is not paused\n  help: pause it first, with `skiff loop pause {name}`");
+            }
+            for (since, Entry { component, record }) in summary.since.iter().zip(&summary.plans) {
+                // One that does not match may stand before one that does and is not shown.
+                lines.push((!matches!(record, Record::Pass(pass) if pass.is_about(on)), since, component, name));
+            }
         }
-        for Entry { component, record } in &summary.plans {
-            let Record::Pass(held) = record else { continue };
-            if wanted(held) {
-                let path = format!("/skiff/loops/{component}/{name}/step?{}", query(&[("key", &held.key)]));
-                let answer = api.send(Request::post(path), Default::default()).await?;
-                if let Some(pass) = serde_json::from_slice::<Option<Arc<Pass>>>(answer.body())? {
-                    return Ok(Some(Entry { component: component.clone(), record: Record::Pass(pass) }));
-                }
+        lines.sort();
+        let mut asked = BTreeSet::new();
+        for (.., component, name) in lines.into_iter().filter(|(.., component, name)| asked.insert((*component, *name)))
+        {
+            let path = format!("/skiff/loops/{component}/{name}/step?{}", query(&[("on", on)]));
+            let answer = api.send(Request::post(path), Default::default()).await?;
+            if let Some(pass) = serde_json::from_slice::<Option<Arc<Pass>>>(answer.body())? {
+                return Ok(Some(Entry { component: component.clone(), record: Record::Pass(pass) }));
             }
         }
         Ok(None)

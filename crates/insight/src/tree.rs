@@ -32,11 +32,11 @@ pub fn draw(story: &Story, shows_idle: bool) -> String {
                     call.subject.as_ref().map_or(String::new(), |it| plain(&format!("{it}: {}: ", call.step)));
                 pen.line(Some(call.started), "", subject + &call_line(call));
             }
-            Record::Hold { r#loop, time, hold } => {
-                pen.line(Some(*time), "", format!("{HELD}{loop} is {hold} in {}{HELD:#}", plain(&entry.component)));
+            Record::Hold { time, hold, .. } => {
+                pen.line(Some(*time), "", notice(format!("{} is {hold} in {}", entry.loop_name(), entry.component)));
             }
             Record::Gap { r#loop } => {
-                pen.line(None, "", format!("{HELD}{loop} was too quick: some passes are missing{HELD:#}"))
+                pen.line(None, "", notice(format!("{loop} was too quick: some passes are missing")))
             }
             Record::Pass(_) => {}
         },
@@ -130,6 +130,10 @@ fn findings(pass: &Pass) -> String {
         (pass.step_count == 0 && pass.error.is_none()).then(|| "nothing to do".into()),
     ];
     plain(&Vec::from_iter(parts.into_iter().flatten()).join("; "))
+}
+
+fn notice(text: String) -> String {
+    format!("{HELD}{}{HELD:#}", plain(&text))
 }
 
 fn call_line(call: &Call) -> String {

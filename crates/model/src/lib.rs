@@ -47,3 +47,6 @@ pub use view::{Metadata, Object, Refer, Reference, View};
 
 /// The Kubernetes version whose API skiff speaks, as the API server and the agents report it.
 pub const KUBERNETES_VERSION: &str = concat!("v1.34.0+skiff.", env!("CARGO_PKG_VERSION"));
+
+/// Tells an agent that the API server has checked the right to its loops. The proxy to nodes never passes it on.
+pub const LOOPS_HEADER: &str = "skiff-loops";

@@ -81,6 +81,10 @@ impl Link {
     async fn carry(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let (weather, query) = (self.state.lock().weather, request.uri().query().unwrap_or_default());
         let (is_write, is_watch) = (request.method() != Method::GET, query.contains("watch=true"));
+        if self.truth.lock().breach.is_some() {
+            // Time stands still while anything has work, so loops that fight must be stopped for the trial to end.
+            return std::future::pending().await;
+        }
         self.dawdle(weather.latency_millis).await;
         if !self.is_open() || self.happens(weather.lost_requests) {
             return Err("the request was lost".into());

@@ -109,7 +109,7 @@ async fn endure<S: Scenario>(scenario: &S, conditions: Conditions, world: &mut W
     while met_goals(world).is_err() || changes != world.truth().changes {
         if start.elapsed() > RECOVERY {
             let problem = met_goals(world).err().unwrap_or_else(|| "objects keep changing".into());
-            return Err(format!("half an hour after the last fault, {problem}"));
+            return Err(format!("after half an hour of peace, {problem}"));
         }
         changes = world.truth().changes;
         sleep(SETTLING).await;

@@ -9,6 +9,11 @@ use skiff_cri::{Runtime, Simulated};
 use skiff_model::{Clock, Key, Kind, Timestamp};
 use skiff_store::{EventKind, Notice, Selection, Start, Store, Watch};
 
+use crate::Role;
+
+/// So many changes in so many seconds mean that two loops are undoing each other's work.
+const RESTLESS: (usize, i64) = (2000, 20);
+
 /// Must hold after every single write. The error says what is wrong.
 pub type Rule = fn(&Truth, &Change) -> Result<(), String>;
 
@@ -29,18 +34,35 @@ pub struct Truth {
     present: BTreeMap<(Kind, Key), Arc<Value>>,
     /// By UID, oldest first.
     versions: BTreeMap<String, Vec<Arc<Value>>>,
+    /// By UID, who asked for it first.
+    deleters: BTreeMap<String, String>,
     pub(crate) runtimes: BTreeMap<String, Arc<Simulated>>,
     /// Every fault and every change.
     pub(crate) history: Vec<String>,
     /// The first rule that was broken. The history ends there.
     pub(crate) breach: Option<String>,
     pub(crate) changes: usize,
+    /// When `changes` last came to a round number.
+    last_count: Timestamp,
 }
 
 impl Truth {
     pub(crate) fn new(clock: Clock) -> Self {
-        let (watches, rules, present, versions, runtimes, history, breach, changes) = Default::default();
-        Self { clock, start: clock.now(), watches, rules, present, versions, runtimes, history, breach, changes }
+        let (watches, rules, present, versions, deleters, runtimes, history, breach, changes) = Default::default();
+        Self {
+            clock,
+            start: clock.now(),
+            last_count: clock.now(),
+            watches,
+            rules,
+            present,
+            versions,
+            deleters,
+            runtimes,
+            history,
+            breach,
+            changes,
+        }
     }
 
     pub(crate) fn follow(&mut self, store: &Store, kinds: &[Kind], rules: &'static [Rule]) {
@@ -74,7 +96,15 @@ impl Truth {
         let place = (kind.clone(), Key::new(text(&object["metadata"]["namespace"]), name(&object)));
         let before = if is_gone { self.present.remove(&place) } else { self.present.insert(place, object.clone()) };
         self.versions.entry(uid(&object).into()).or_default().push(object.clone());
+        if is_gone || is_deleting(&object) {
+            self.deleters.entry(uid(&object).into()).or_insert_with(|| writer.into());
+        }
         self.changes += 1;
+        if self.changes.is_multiple_of(RESTLESS.0) {
+            let took = std::mem::replace(&mut self.last_count, self.clock.now()).duration_until(self.clock.now());
+            let problem = format!("the loops never rest: they made {} changes in {took:#}", RESTLESS.0);
+            self.breach = self.breach.take().or((took.as_secs() < RESTLESS.1).then_some(problem));
+        }
         let change = Change { kind: &kind, object: &object, before: before.as_deref(), is_gone };
         self.log(format!("{writer} {} {}/{}", change.verb(), kind.name.to_lowercase(), name(&object)));
         let breach = self.rules.iter().find_map(|rule| rule(self, &change).err());
@@ -115,6 +145,10 @@ impl Truth {
     pub fn ever_owned(&self, owner: &Value) -> impl Iterator<Item = &Value> {
         let last = self.versions.values().filter_map(|versions| versions.last());
         last.map(|object| &**object).filter(move |object| owner_uid(object) == uid(owner))
+    }
+
+    pub fn was_deleted_by(&self, role: Role, object: &Value) -> bool {
+        self.deleters.get(uid(object)).is_some_and(|deleter| *deleter == role.to_string())
     }
 
     /// The node and the UID of each pod that really has a running container.
@@ -179,6 +213,10 @@ pub fn has_ended(pod: &Value) -> bool {
 }
 
 pub fn is_ready(object: &Value) -> bool {
+    holds(object, "Ready")
+}
+
+pub fn holds(object: &Value, name: &str) -> bool {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    conditions.any(|condition| condition["type"] == name && condition["status"] == "True")
 }

@@ -3,6 +3,8 @@
 mod goals;
 mod rules;
 
+use std::time::Duration;
+
 use http::Method;
 use serde_json::{Value, json};
 use skiff_model::Kind;
@@ -46,12 +48,29 @@ impl Scenario for Workloads {
             1..3 if *kind != Kind::JOB => patch(json!({"template": template(kind, world.below(3))})).await,
             3..6 if matches!(&*kind.name, "Deployment" | "StatefulSet") => {
                 patch(json!({"replicas": world.below(5)})).await;
+                // A change of mind meets the loops while they are still at work.
+                for _ in 0..world.below(6) {
+                    tokio::time::sleep(Duration::from_millis(world.below([100, 3000][world.below(2)]) as u64)).await;
+                    patch(json!({"replicas": world.below(5)})).await;
+                    reappraise_pods(world).await;
+                }
             }
             _ if let Some(pod) = world.any(&Kind::POD, |pod| !is_deleting(pod)) => {
                 world.write_if_there(Method::DELETE, &Kind::POD, &pod, json!({})).await;
             }
             _ => {}
         }
+    }
+}
+
+/// Changes which pod a ReplicaSet would delete first.
+async fn reappraise_pods(world: &World) {
+    for _ in 0..world.below(4) {
+        let cost = json!({"controller.kubernetes.io/pod-deletion-cost": format!("-{}", 1 + world.below(1000))});
+        if let Some(pod) = world.any(&Kind::POD, |pod| pod["metadata"]["labels"]["app"] == "web") {
+            world.write_if_there(Method::PATCH, &Kind::POD, &pod, json!({"metadata": {"annotations": cost}})).await;
+        }
+        tokio::time::sleep(Duration::from_millis(world.below(300) as u64)).await;
     }
 }
 

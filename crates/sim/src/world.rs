@@ -55,7 +55,11 @@ pub struct World {
 impl World {
     /// Runs `story` on virtual time, which jumps ahead whenever every task waits.
     pub fn simulate<T>(seed: u64, nodes: usize, story: impl AsyncFnOnce(&mut World) -> T) -> T {
-        Self::simulate_with(None, seed, nodes, story)
+        Self::simulate_with(None, seed, nodes, async |world| {
+            // From the start, so that it is full when the story first looks.
+            world.pods();
+            story(world).await
+        })
     }
 
     pub fn simulate_with<T>(bug: Option<Bug>, seed: u64, nodes: usize, story: impl AsyncFnOnce(&mut World) -> T) -> T {

@@ -59,7 +59,7 @@ pub async fn hold(shared: State, Query(Command { name, order, millis }): Query<C
         "pause" => loops.order(api, &name, Order::Pause).await,
         "resume" => loops.order(api, &name, Order::Resume).await,
         "delay" => loops.order(api, &name, Order::Delay(Duration::from_millis(millis))).await,
-        "step" => loops.step(api, &name, |_| true).await.map(drop),
+        "step" => loops.step(api, &[name], "").await.map(drop),
         _ => Err(anyhow!("a loop cannot {order}")),
     }?)
 }

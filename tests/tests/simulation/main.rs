@@ -151,6 +151,29 @@ fn a_create_whose_answer_is_lost_makes_one_pod() {
 }
 
 #[test]
+fn a_delete_whose_answer_is_lost_costs_no_second_pod() {
+    for seed in 0..12 {
+        World::simulate(seed, 1, async |world| {
+            world.create(&Kind::DEPLOYMENT, "web", deployment(2)).await;
+            rolled_out(world, 1).await;
+            let weather = Weather { lost_replies: 50, stalls: 100, stall_millis: 2000, ..Weather::default() };
+            world.set_weather(Role::Controllers, weather);
+            let (pods, counts) = (world.list(&Kind::POD).await, count_live_and_ready(world));
+            world.write(Method::PATCH, &Kind::DEPLOYMENT, "web", json!({"spec": {"replicas": 1}})).await;
+            // News that is still on its way when the loop decides, and that changes which pod it values least.
+            for cost in 0..40 {
+                let patch = json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": (-cost).to_string()}}});
+                let name = pods[cost as usize % 2]["metadata"]["name"].as_str().unwrap();
+                world.write_if_there(Method::PATCH, &Kind::POD, name, patch).await;
+                sleep(Duration::from_millis(200)).await;
+            }
+            rolled_out(world, 2).await;
+            assert_eq!(counts.try_iter().map(|(live, _)| live).min(), Some(1), "seed {seed}");
+        });
+    }
+}
+
+#[test]
 fn a_namespace_gets_a_default_account_and_is_emptied_before_it_goes() {
     World::simulate(1, 1, async |world| {
         world.create(&Kind::NAMESPACE, "shop", json!({})).await;

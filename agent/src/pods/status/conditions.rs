@@ -31,7 +31,10 @@ pub fn update(status: &mut Status, observed: &Observed, pod: &Pod, outlook: &Out
             status.conditions.remove(name);
         }
     }
-    for condition in always.into_iter().chain(resizing.into_iter().flatten()) {
+    let was_ready = status.conditions.is_true("Ready");
+    let is_vain =
+        |it: &Condition| observed.node_counts_as_lost && !was_ready && it.r#type == "Ready" && it.status == true.into();
+    for condition in always.into_iter().chain(resizing.into_iter().flatten()).filter(|it| !is_vain(it)) {
         status.conditions.renew(
             Condition { observed_generation: Some(pod.metadata.generation).filter(|it| *it > 0), ..condition },
             now,

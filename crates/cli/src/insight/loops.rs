@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use skiff_control::api::Api;
-use skiff_control::trace::{Outcome, Pass, Record};
+use skiff_control::trace::{Outcome, Record};
 use skiff_control::{Hold, Mode};
 use skiff_insight::count;
 use skiff_insight::feed::{Entry, Feed, Past};
@@ -122,21 +122,17 @@ async fn step(api: &Api, mut loops: Loops, name: Option<String>, on: &str, wait:
     let paused = loops.held().filter(|(_, it)| it.hold.mode == Mode::Paused).map(|(name, _)| name.clone());
     let names: Vec<_> = name.map_or_else(|| paused.collect(), |name| vec![name]);
     ensure!(!names.is_empty(), "no loop is paused\n  help: pause one first, as in `skiff loop pause replicaset`");
-    let is_wanted = |pass: &Pass| {
-        pass.about().starts_with(on) || pass.subject.as_ref().is_some_and(|subject| subject.name.starts_with(on))
-    };
     let is_new_plan = |entry: &Entry| matches!(&entry.record, Record::Pass(pass) if pass.outcome == Outcome::Held);
     let (deadline, mut feed) = (tokio::time::Instant::now() + wait.min(Hold::LONGEST_DELAY), None);
     loop {
-        for name in &names {
-            if let Some(taken) = loops.step(api, name, is_wanted).await? {
-                return Ok(draw(vec![taken], true)?);
-            }
+        if let Some(taken) = loops.step(api, &names, on).await? {
+            return Ok(draw(vec![taken], true)?);
         }
         let feed = feed.get_or_insert_with(|| Feed::after(api, &Past::default()));
         let next_plan = async { while !feed.next().await.iter().any(is_new_plan) {} };
         if tokio::time::timeout_at(deadline, next_plan).await.is_err() {
-            terminal::tell(format_args!("No plan waits: {} has nothing to do.", names.join(", ")));
+            let about = if on.is_empty() { String::new() } else { format!(" about {on:?}") };
+            terminal::tell(format_args!("No plan{about} waits in {}.", names.join(" or ")));
             return Ok(());
         }
         loops = Loops::read(api).await?;

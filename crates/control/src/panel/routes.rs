@@ -45,8 +45,8 @@ pub fn routes() -> Router {
 struct Asked {
     after: u64,
     follow: bool,
-    /// For `step`.
-    key: Option<String>,
+    /// For `step`: how the name of the plan's subject starts.
+    on: String,
     /// For `delay`.
     millis: u64,
 }
@@ -93,7 +93,7 @@ async fn order(
             return Err((StatusCode::BAD_REQUEST, "a delay is an hour at most".into()));
         }
         "delay" => dial.turn(|hold| hold.delay_millis = asked.millis),
-        "step" => return json(&dial.step(|held| asked.key.as_ref().is_none_or(|key| held.key == *key)).await),
+        "step" => return json(&dial.step(|held| held.is_about(&asked.on)).await),
         _ => return Err((StatusCode::NOT_FOUND, "the orders are pause, step, delay and resume".into())),
     }
     json(&())

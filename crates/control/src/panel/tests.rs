@@ -71,7 +71,7 @@ async fn a_paused_loop_shows_its_plan_takes_one_step_when_told_and_the_rest_when
     dial.turn(|hold| hold.mode = Mode::Paused);
     assert_eq!(tank.level_after_asking_for(3, 1000).await, 0);
     let plans = dial.state().plans;
-    assert_eq!((plans.len(), plans[0].outcome, &*plans[0].steps[0].what), (1, Outcome::Held, "Pour"));
+    assert_eq!((plans.len(), plans[0].1.outcome, &*plans[0].1.steps[0].what), (1, Outcome::Held, "Pour"));
 
     assert_eq!(dial.step(|_| true).await.unwrap().outcome, Outcome::Done);
     assert_eq!(tank.level_after_asking_for(3, 1000).await, 1);

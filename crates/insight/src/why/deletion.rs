@@ -37,6 +37,18 @@ impl Inquiry<'_> {
             "kubernetes.io/pvc-protection" => ("claim-protection", "no pod uses it", self.users_of(object).await?),
             "kubernetes.io/pv-protection" => ("volume-reclaim", "no claim is bound to it", Vec::new()),
             "batch.kubernetes.io/job-tracking" => ("job", "its Job has counted it", Vec::new()),
+            skiff_model::storage::NODE_FOLDER => {
+                let help = "its node must be up, with its node-folder loop running";
+                return Ok(
+                    Finding::fault(format!("the finalizer {name} holds it until its node has wiped it")).help(help)
+                );
+            }
+            "customresourcecleanup.apiextensions.k8s.io" => {
+                let mut kinds = discover(self.api).await?.into_iter().map(|served| served.kind);
+                let own = kinds.find(|kind| format!("{}.{}", kind.plural, kind.group()) == object.name());
+                let left = if let Some(kind) = own { self.metadata(&kind, "").await? } else { Vec::new() };
+                ("", "all objects of its kind are gone", left)
+            }
             "orphan" => ("garbage-collector", "its dependents have been set free", Vec::new()),
             "foregroundDeletion" => {
                 let mut dependents = self.contents(object.namespace()).await?;

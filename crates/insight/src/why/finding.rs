@@ -13,6 +13,9 @@ pub struct Finding {
     pub text: String,
     /// Whether something is not as its spec asks.
     pub is_fault: bool,
+    /// Whether waiting is unlikely to mend it. The same goes for all that come with help.
+    #[serde(skip)]
+    pub lasts: bool,
     /// Lines to show as they are, such as the end of a log.
     pub quote: Vec<String>,
     pub causes: Vec<Finding>,
@@ -39,6 +42,14 @@ impl Finding {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn lasting(self) -> Self {
+        Self { lasts: self.is_fault, ..self }
+    }
+
+    pub fn has_lasting_cause(&self) -> bool {
+        self.lasts || self.help.is_some() || self.causes.iter().any(Self::has_lasting_cause)
     }
 
     fn draw(&self, f: &mut fmt::Formatter<'_>, first: &str, rest: &str) -> fmt::Result {

@@ -25,7 +25,7 @@ impl Inquiry<'_> {
         let path = format!("/skiff/verdicts/scheduler/{}/{}", pod.namespace(), pod.name());
         let verdicts = crate::ask::<Option<Verdicts>>(self.api, Request::get(path)).await;
         let finding = match (verdicts, pod.text("/spec/schedulerName")) {
-            (Ok(Some(Verdicts { obstacle: Some(obstacle), .. })), _) => pending(&format!("its {obstacle}")),
+            (Ok(Some(Verdicts { obstacle: Some(obstacle), .. })), _) => pending(&format!("its {obstacle}")).lasting(),
             (Ok(Some(verdicts)), _) if verdicts.nodes.is_empty() => {
                 pending("there are no nodes").help("`skiff node add`")
             }
@@ -33,7 +33,7 @@ impl Inquiry<'_> {
                 Some((node, reason)) => {
                     pending(&format!("it fits, and would go to {node}, as {reason}")).quoting(costs(&verdicts))
                 }
-                None => pending(&format!("it fits on none of {}", count(verdicts.nodes.len(), "node"))),
+                None => pending(&format!("it fits on none of {}", count(verdicts.nodes.len(), "node"))).lasting(),
             }
             .because(refusals(&verdicts.nodes)),
             (Ok(None), other) if other != "default-scheduler" => {
@@ -94,11 +94,18 @@ fn costs(Verdicts { costs, nodes, .. }: &Verdicts) -> Vec<String> {
     fitting.sort_by_key(|it| &it.costs);
     fitting.truncate(MOST_NODES);
     let used: Vec<_> = costs.iter().enumerate().filter(|(at, _)| fitting.iter().any(|it| it.costs[*at] != 0)).collect();
-    let width = fitting.iter().map(|it| it.node.len()).max().unwrap_or(0).max("cost".len());
+    let width = fitting.iter().map(|it| it.node.len()).max().unwrap_or(0).max("node".len());
     let row = |label: &str, cell: &dyn Fn(usize) -> String| {
         let cells = used.iter().map(|(at, name)| format!("  {:>1$}", cell(*at), name.len()));
         format!("{label:<width$}{}", String::from_iter(cells))
     };
     let rows = fitting.iter().map(|it| row(&it.node, &|at| it.costs[at].to_string()));
-    if used.is_empty() { Vec::new() } else { [row("cost", &|at| costs[at].clone())].into_iter().chain(rows).collect() }
+    if used.is_empty() {
+        Vec::new()
+    } else {
+        ["costs, compared from left to right; the least wins:".into(), row("node", &|at| costs[at].clone())]
+            .into_iter()
+            .chain(rows)
+            .collect()
+    }
 }

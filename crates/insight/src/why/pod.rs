@@ -45,10 +45,17 @@ impl Inquiry<'_> {
             gates.filter(|it| !pod.is(it)).map(|it| Finding::fault(format!("its readiness gate {it} is shut"))),
         );
         if causes.is_empty() {
-            causes.extend(self.last_message(pod, is_about_setting_up).await?.map(Finding::fault));
+            let last = self.last_message(pod, is_about_setting_up).await?;
+            causes.extend(
+                last.map(|it| if it.starts_with("Pulling") { Finding::fine(it) } else { Finding::fault(it).lasting() }),
+            );
         }
         causes.extend(self.agent_hold(pod).await?);
-        let state = if pod["/status/phase"] == "Running" { "is not ready" } else { "has not started" };
+        let state = match pod["/status/phase"] == "Running" {
+            true if pod.is("Ready") => "is ready just now, but not steady,",
+            true => "is not ready",
+            false => "has not started",
+        };
         let causes = if causes.is_empty() { vec![Finding::fine("the node is still at work on it")] } else { causes };
         Ok(Finding::fault(format!("{pod} {state} on {node}")).because(causes))
     }
@@ -73,6 +80,8 @@ impl Inquiry<'_> {
         let exit = [&state["terminated"], &status["lastState"]["terminated"]].into_iter().find(|it| it.is_object());
         let is_proven =
             state["running"].is_object() && seconds_since(&state["running"]["startedAt"]) > PROBATION_SECONDS;
+        let is_init =
+            pod.items("/spec/initContainers").iter().any(|it| it["name"] == name && it["restartPolicy"] != "Always");
         let own_event = async |start: &str| {
             let is_own = |event: &Thing| event.text("/involvedObject/fieldPath").ends_with(&format!("{{{name}}}"));
             self.last_message(pod, |event| event.text("/message").starts_with(start) && is_own(event)).await
@@ -93,10 +102,10 @@ impl Inquiry<'_> {
                 return Ok(None);
             }
             (_, Some(exit)) if !is_proven => {
-                let what = if restarts > 0 {
-                    format!("keeps crashing, after {}", count(restarts, "restart"))
-                } else {
-                    "has stopped".into()
+                let what = match restarts {
+                    0 => "has stopped".into(),
+                    1 if state["running"].is_object() => "has just been restarted".into(),
+                    _ => format!("keeps crashing, after {}", count(restarts, "restart")),
                 };
                 let probe = own_event("Liveness probe").await?.or(own_event("Startup probe").await?);
                 Finding::fault(format!("container {name} {what}: {}", ending(pod, status, exit)))
@@ -109,10 +118,16 @@ impl Inquiry<'_> {
                         ))
                     }))
             }
+            _ if state["running"].is_object() && is_init => Finding::fine(format!(
+                "the init container {name} has run for {}, and must end first",
+                age(&state["running"]["startedAt"])
+            )),
             _ if state["running"].is_object() && status["ready"] != true => {
                 let probe =
                     own_event(if status["started"] == true { "Readiness probe" } else { "Startup probe" }).await?;
-                let probe = probe.unwrap_or_else(|| "its probe has yet to succeed".into());
+                let Some(probe) = probe else {
+                    return Ok(Some(Finding::fine(format!("container {name} runs, and has yet to pass its probe"))));
+                };
                 Finding::fault(format!("container {name} runs, but is not ready: {}", probe.trim_end()))
             }
             (_, Some(exit)) => {
@@ -124,7 +139,7 @@ impl Inquiry<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(finding))
+        Ok(Some(finding.lasting()))
     }
 
     /// Empty if there is no log, or no right to read it.

@@ -36,7 +36,7 @@ impl Inquiry<'_> {
                 .because(self.near_miss(service, &selector, &written).await?)
         } else if !nameless.is_empty() {
             Finding::fault(format!("{service} has a port without endpoints")).because(nameless)
-        } else if pods.iter().any(|pod| pod.is("Ready")) {
+        } else if pods.iter().any(|pod| pod.is("Ready") && !pod.is_deleting()) {
             none("its ready pods have not been listed yet")
         } else {
             none(&format!("it selects {}, and none is ready", count(pods.len(), "pod")))

@@ -22,6 +22,7 @@ impl Inquiry<'_> {
                 causes.extend(Some(self.explain(set).await?).filter(|finding| finding.is_fault));
             }
         }
+        let is_overdue = progress["reason"] == "ProgressDeadlineExceeded";
         let is_complete = [all, updated, available] == [wanted; 3];
         let tally = format!(
             "{updated} of {} of the new template, and {} of the old",
@@ -38,8 +39,10 @@ impl Inquiry<'_> {
         } else if deployment["/spec/paused"] == true {
             Finding::fault(format!("the rollout of {deployment} is paused, with {tally}"))
                 .help(format!("`kubectl rollout resume {deployment}{}`", deployment.flag()))
+        } else if all > updated && !is_overdue && !causes.iter().any(Finding::has_lasting_cause) {
+            Finding::fault(format!("the rollout of {deployment} is under way: it has {tally}"))
         } else if all > updated {
-            let state = match progress["reason"] == "ProgressDeadlineExceeded" {
+            let state = match is_overdue {
                 true => "is stuck past its deadline".into(),
                 false => format!("has not moved for {}", age(&progress["lastUpdateTime"])),
             };
@@ -55,7 +58,7 @@ impl Inquiry<'_> {
                 deployment.flag()
             ))
         } else {
-            Finding::fault(format!("{deployment} has {available} of {} available", count(wanted, "pod")))
+            Finding::fault(format!("{deployment} wants {}, and reports {available} available", count(wanted, "pod")))
         };
         let refusal =
             (progress["reason"] == "ReplicaSetCreateError").then(|| Finding::fault(text(&progress["message"])));
@@ -69,8 +72,12 @@ impl Inquiry<'_> {
         let pods = self.owned(&Kind::POD, set).await?;
         let live = pods.iter().filter(|pod| !pod.has_ended() && !pod.is_deleting()).count();
         let ready = pods.iter().filter(|pod| pod.is("Ready") && !pod.is_deleting()).count();
+        // With those that its strategy leaves as they are.
         let updated = match &*set.kind.name {
-            "StatefulSet" => set.number("/status/updatedReplicas"),
+            _ if set["/spec/updateStrategy/type"] == "OnDelete" => live,
+            "StatefulSet" => live.min(
+                set.number("/status/updatedReplicas") + set.number("/spec/updateStrategy/rollingUpdate/partition"),
+            ),
             "DaemonSet" => set.number("/status/updatedNumberScheduled"),
             _ => live,
         };
@@ -86,7 +93,7 @@ impl Inquiry<'_> {
         let troubled = pods.iter().filter(|pod| !pod.has_ended() && (!pod.is("Ready") || pod.is_deleting()));
         Ok(Finding::fault(format!("{set} wants {}, and has {live}: {ready} ready{stale}", count(wanted, "pod")))
             .because(hold)
-            .because(refusal.map(|why| Finding::fault(format!("its pods are refused: {why}"))))
+            .because(refusal.map(|why| Finding::fault(format!("its pods are refused: {why}")).lasting()))
             .because(self.examples(troubled.collect(), pod::sort).await?))
     }
 
@@ -99,11 +106,21 @@ impl Inquiry<'_> {
             _ => Finding::fine(format!("{job} is under way: {succeeded} of {} succeeded", count(wanted, "pod"))),
         };
         let pods = self.owned(&Kind::POD, job).await?;
-        let troubled = pods.iter().filter(|pod| pod["/status/phase"] != "Succeeded" && !pod.is("Ready"));
+        let is_short =
+            job.number("/status/active") < job.number("/spec/parallelism").min(wanted.saturating_sub(succeeded));
+        let refusal = self.last_message(job, |event| event["/reason"] == "FailedCreate").await?.filter(|_| is_short);
+        // Pods that failed matter only while it has not made up for them.
+        let is_troubled = |pod: &&Thing| {
+            if pod.has_ended() { is_short && pod["/status/phase"] == "Failed" } else { !pod.is("Ready") }
+        };
+        let mut examples = self.examples(pods.iter().filter(is_troubled).collect(), pod::sort).await?;
+        if !finding.is_fault && !examples.iter().any(Finding::has_lasting_cause) {
+            examples.clear();
+        }
         let finding = finding
             .because(self.hold(CONTROLLERS, "job").await)
-            .because(self.last_warning(job).await?.filter(|_| pods.is_empty()))
-            .because(self.examples(troubled.collect(), pod::sort).await?);
+            .because(refusal.map(|why| Finding::fault(format!("its pods are refused: {why}"))))
+            .because(examples);
         Ok(Finding { is_fault: finding.is_fault || !finding.causes.is_empty(), ..finding })
     }
 }

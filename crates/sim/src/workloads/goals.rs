@@ -67,7 +67,10 @@ fn the_service_leads_to_the_ready_pods(truth: &Truth) -> Result<(), String> {
     let mut wanted: Vec<_> = pods.map(|pod| text(&pod["status"]["podIP"])).collect();
     let slices = truth.all(&Kind::ENDPOINT_SLICE).filter(|slice| !owner_uid(slice).is_empty());
     let endpoints = slices.flat_map(|slice| slice["endpoints"].as_array()).flatten();
-    let mut listed: Vec<_> = endpoints.map(|endpoint| text(&endpoint["addresses"][0])).collect();
+    let address = |it: &Value| {
+        if it["conditions"]["ready"] == true { text(&it["addresses"][0]).to_owned() } else { "unready".into() }
+    };
+    let mut listed: Vec<_> = endpoints.map(address).collect();
     wanted.sort();
     listed.sort();
     let are_distinct = wanted.windows(2).all(|pair| pair[0] != pair[1]);

@@ -4,11 +4,12 @@ use serde_json::Value;
 use skiff_model::{Kind, Quantity, Resources};
 
 use super::SURGE;
-use crate::truth::{has_ended, is_deleting, name, number, owner_uid, text, uid};
-use crate::{Change, Rule, Truth, demand};
+use crate::truth::{has_ended, holds, is_deleting, name, number, owner_uid, text, uid};
+use crate::{Change, Role, Rule, Truth, demand};
 
 pub const ALL: &[Rule] = &[
     a_replica_set_makes_no_pod_too_many,
+    a_replica_set_deletes_no_pod_too_many,
     a_rollout_keeps_to_its_surge,
     a_daemon_set_has_one_pod_on_a_node,
     a_job_runs_no_more_pods_at_once_than_it_may,
@@ -19,19 +20,36 @@ pub const ALL: &[Rule] = &[
     nothing_is_collected_while_its_owner_lives,
 ];
 
-/// The loop may go by an old spec, but by none older than the last that it has reported on.
 fn a_replica_set_makes_no_pod_too_many(truth: &Truth, change: &Change) -> Result<(), String> {
     let Some(set) = owner_of_new_pod(truth, change, &Kind::REPLICA_SET) else { return Ok(()) };
-    let seen = number(&set["status"]["observedGeneration"]);
-    let specs = truth.versions(set).filter(|version| number(&version["metadata"]["generation"]) >= seen);
-    let (most, live) = (most_replicas(specs), truth.live_pods(set).count());
+    let (most, live) = (sizes_in_force(truth, set).max().unwrap_or(0), truth.live_pods(set).count());
     demand!(live <= most, "replicaset/{} has {live} pods, and asked for {most} at most", name(set))
 }
 
+/// It may not yet know of the pods that it has lost to others, so those count as still there.
+fn a_replica_set_deletes_no_pod_too_many(truth: &Truth, change: &Change) -> Result<(), String> {
+    let is_own_doing = |pod: &Value| truth.was_deleted_by(Role::Controllers, pod) && !holds(pod, "DisruptionTarget");
+    let is_deletion = is_own_doing(change.object) && change.before.is_some_and(|before| !is_deleting(before));
+    let set = truth.owner(&Kind::REPLICA_SET, change.object).filter(|set| is_deletion && !is_deleting(set));
+    let Some(set) = set else { return Ok(()) };
+    let left = truth.ever_owned(set).filter(|pod| !is_own_doing(pod)).count();
+    let least = sizes_in_force(truth, set).min().unwrap_or(0);
+    demand!(left >= least, "replicaset/{} has cut its pods to {left}, and asked for {least} at least", name(set))
+}
+
+/// A loop may go by an old spec, but by none older than the last that it has reported on.
+fn sizes_in_force(truth: &Truth, set: &Value) -> impl Iterator<Item = usize> {
+    let seen = number(&set["status"]["observedGeneration"]);
+    let specs = truth.versions(set).filter(move |version| number(&version["metadata"]["generation"]) >= seen);
+    specs.map(|version| number(&version["spec"]["replicas"]))
+}
+
 fn a_rollout_keeps_to_its_surge(truth: &Truth, change: &Change) -> Result<(), String> {
-    let Some(deployment) = truth.owner(&Kind::DEPLOYMENT, change.object) else { return Ok(()) };
-    let asked: usize = truth.owned(&Kind::REPLICA_SET, deployment).map(|set| number(&set["spec"]["replicas"])).sum();
-    let most = most_replicas(truth.versions(deployment)) + SURGE;
+    let size = |set: &Value| number(&set["spec"]["replicas"]);
+    let has_grown = size(change.object) > change.before.map_or(0, size);
+    let Some(deployment) = truth.owner(&Kind::DEPLOYMENT, change.object).filter(|_| has_grown) else { return Ok(()) };
+    let asked: usize = truth.owned(&Kind::REPLICA_SET, deployment).map(size).sum();
+    let most = sizes_in_force(truth, deployment).max().unwrap_or(0) + SURGE;
     demand!(asked <= most, "the ReplicaSets of deployment/{} ask for {asked} pods, not {most}", name(deployment))
 }
 
@@ -94,8 +112,4 @@ fn nothing_is_collected_while_its_owner_lives(truth: &Truth, change: &Change) ->
 
 fn owner_of_new_pod<'a>(truth: &'a Truth, change: &Change, kind: &Kind) -> Option<&'a Value> {
     truth.owner(kind, change.object).filter(|_| change.creates(&Kind::POD))
-}
-
-fn most_replicas<'a>(versions: impl Iterator<Item = &'a Value>) -> usize {
-    versions.map(|version| number(&version["spec"]["replicas"])).max().unwrap_or(0)
 }
