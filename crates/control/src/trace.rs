@@ -168,3 +168,15 @@ impl Pass {
         self.subject.as_ref().map_or_else(|| self.key.clone(), Mention::to_string)
     }
 }
+
+impl Record {
+    /// When it began. A gap sorts last.
+    pub fn time(&self) -> Timestamp {
+        match self {
+            Self::Pass(pass) => pass.started,
+            Self::Call(call) => call.started,
+            Self::Hold { time, .. } => *time,
+            Self::Gap { .. } => Timestamp::MAX,
+        }
+    }
+}

@@ -27,12 +27,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn time(&self) -> Timestamp {
-        match &self.record {
-            Record::Pass(pass) => pass.started,
-            Record::Call(call) => call.started,
-            Record::Hold { time, .. } => *time,
-            Record::Gap { .. } => Timestamp::MAX,
-        }
+        self.record.time()
     }
 
     pub fn loop_name(&self) -> &str {

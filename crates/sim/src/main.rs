@@ -25,14 +25,18 @@ struct Options {
     /// For how many minutes of cluster time the faults go on
     #[arg(long, default_value_t = 2)]
     minutes: u16,
+    /// For how many minutes the cluster must then stay at its spec
+    #[arg(long, default_value_t = 2)]
+    calm_minutes: u16,
     /// Take a safeguard out, to see the simulator catch it
     #[arg(long)]
     bug: Option<Bug>,
 }
 
 fn main() -> ExitCode {
-    let Options { seeds, from, replay, minutes, bug } = Options::parse();
-    let conditions = Conditions { length: Duration::from_mins(minutes.into()), has_faults: true, bug };
+    let Options { seeds, from, replay, minutes, calm_minutes, bug } = Options::parse();
+    let [length, calm] = [minutes, calm_minutes].map(|it| Duration::from_mins(it.into()));
+    let conditions = Conditions { length, calm, has_faults: true, bug };
     let start = Instant::now();
     let outcome = match replay {
         Some(seed) => trial(&Workloads, conditions, seed).map(|report| {

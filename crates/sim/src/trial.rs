@@ -16,8 +16,6 @@ use crate::{Bug, Rule, Truth, World};
 const NODES: usize = 3;
 /// Back-offs last up to six minutes, and one may follow another.
 const RECOVERY: Duration = Duration::from_secs(30 * 60);
-/// Longer than any loop's back-off, and than it takes to notice a lost node.
-const CALM: Duration = Duration::from_secs(90);
 /// For events that are still on their way when the goals are first met.
 const SETTLING: Duration = Duration::from_secs(35);
 const LINES_SHOWN: usize = 20;
@@ -42,13 +40,16 @@ pub trait Scenario: Sync {
 pub struct Conditions {
     /// For how long users make changes.
     pub length: Duration,
+    /// For how long nothing may change in the end.
+    pub calm: Duration,
     pub has_faults: bool,
     pub bug: Option<Bug>,
 }
 
 impl Default for Conditions {
     fn default() -> Self {
-        Self { length: Duration::from_secs(120), has_faults: true, bug: None }
+        // The calm outlasts any loop's back-off, and the time that it takes to notice a lost node.
+        Self { length: Duration::from_mins(2), calm: Duration::from_mins(2), has_faults: true, bug: None }
     }
 }
 
@@ -116,7 +117,7 @@ async fn endure<S: Scenario>(scenario: &S, conditions: Conditions, world: &mut W
         kept_rules(world)?;
     }
     world.truth().log("the cluster has reached its spec".into());
-    sleep(CALM).await;
+    sleep(conditions.calm).await;
     kept_rules(world)?;
     if changes == world.truth().changes { met_goals(world) } else { Err("it did not stay at its spec".into()) }
 }

@@ -1,6 +1,6 @@
 //! What the store really holds, and held. No cache stands in between, so rules are judged by the facts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -34,6 +34,8 @@ pub struct Truth {
     present: BTreeMap<(Kind, Key), Arc<Value>>,
     /// By UID, oldest first.
     versions: BTreeMap<String, Vec<Arc<Value>>>,
+    /// By the owner's UID, those of all that it has had.
+    dependents: BTreeMap<String, BTreeSet<String>>,
     /// By UID, who asked for it first.
     deleters: BTreeMap<String, String>,
     pub(crate) runtimes: BTreeMap<String, Arc<Simulated>>,
@@ -48,7 +50,8 @@ pub struct Truth {
 
 impl Truth {
     pub(crate) fn new(clock: Clock) -> Self {
-        let (watches, rules, present, versions, deleters, runtimes, history, breach, changes) = Default::default();
+        let (watches, rules, present, versions, dependents, deleters, runtimes, history, breach, changes) =
+            Default::default();
         Self {
             clock,
             start: clock.now(),
@@ -57,6 +60,7 @@ impl Truth {
             rules,
             present,
             versions,
+            dependents,
             deleters,
             runtimes,
             history,
@@ -96,6 +100,7 @@ impl Truth {
         let place = (kind.clone(), Key::new(text(&object["metadata"]["namespace"]), name(&object)));
         let before = if is_gone { self.present.remove(&place) } else { self.present.insert(place, object.clone()) };
         self.versions.entry(uid(&object).into()).or_default().push(object.clone());
+        self.dependents.entry(owner_uid(&object).into()).or_default().insert(uid(&object).into());
         if is_gone || is_deleting(&object) {
             self.deleters.entry(uid(&object).into()).or_insert_with(|| writer.into());
         }
@@ -124,11 +129,13 @@ impl Truth {
 
     /// The object of `kind` that owns `dependent`, if there is one and it still exists.
     pub fn owner(&self, kind: &Kind, dependent: &Value) -> Option<&Value> {
-        self.all(kind).find(|owner| owner_uid(dependent) == uid(owner))
+        let wanted = owner_uid(dependent);
+        self.all(kind).find(|owner| uid(owner) == wanted)
     }
 
     pub fn owned<'a>(&'a self, kind: &Kind, owner: &'a Value) -> impl Iterator<Item = &'a Value> + use<'a> {
-        self.all(kind).filter(move |object| owner_uid(object) == uid(owner))
+        let wanted = uid(owner);
+        self.all(kind).filter(move |object| owner_uid(object) == wanted)
     }
 
     /// Those of its pods that have neither ended nor been deleted.
@@ -143,8 +150,8 @@ impl Truth {
 
     /// The last state of each object that `owner` has ever had.
     pub fn ever_owned(&self, owner: &Value) -> impl Iterator<Item = &Value> {
-        let last = self.versions.values().filter_map(|versions| versions.last());
-        last.map(|object| &**object).filter(move |object| owner_uid(object) == uid(owner))
+        let dependents = self.dependents.get(uid(owner)).into_iter().flatten();
+        dependents.filter_map(|uid| Some(&**self.versions.get(uid)?.last()?))
     }
 
     pub fn was_deleted_by(&self, role: Role, object: &Value) -> bool {

@@ -2,10 +2,15 @@
 
 use std::collections::VecDeque;
 
+use skiff_model::after;
+
 use super::Record;
 
 /// A pass counts as one line, and so does each of its steps.
 const LINES_KEPT: usize = 2048;
+/// Past this many lines, what is this old goes too. Heartbeats would otherwise fill an idle node's memory in time.
+const LINES_ALWAYS_KEPT: usize = 256;
+const SECONDS_KEPT: i64 = 15 * 60;
 pub const STEPS_KEPT: usize = 512;
 
 #[derive(Default)]
@@ -19,9 +24,10 @@ pub struct Journal {
 impl Journal {
     pub fn push(&mut self, serial: u64, record: Record) {
         self.lines += lines(&record);
-        while self.lines > LINES_KEPT
-            && let Some((dropped, oldest)) = self.records.pop_front()
-        {
+        let is_due = |oldest: &Record, lines| {
+            lines > LINES_KEPT || (lines > LINES_ALWAYS_KEPT && after(oldest.time(), SECONDS_KEPT) < record.time())
+        };
+        while let Some((dropped, oldest)) = self.records.pop_front_if(|(_, oldest)| is_due(oldest, self.lines)) {
             (self.lines, self.last_dropped) = (self.lines - lines(&oldest), dropped);
         }
         self.records.push_back((serial, record));
@@ -44,6 +50,14 @@ fn lines(record: &Record) -> usize {
 mod tests {
     use super::*;
     use crate::trace::{Deed, Pass};
+
+    #[test]
+    fn a_loop_that_ticks_on_keeps_only_a_little() {
+        let mut journal = Journal::default();
+        let tick = |number| Pass { started: after(Default::default(), 10 * number as i64), ..Pass::default() };
+        (1..=3000).for_each(|serial| journal.push(serial, Record::Pass(tick(serial).into())));
+        assert_eq!(journal.after(0).count(), 256);
+    }
 
     #[test]
     fn long_plans_take_the_room_of_many_short_ones() {
