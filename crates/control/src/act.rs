@@ -259,7 +259,11 @@ impl Actor<'_> {
             );
         }
         let path = target.kind.path(&target.key) + &subresource.map_or(String::new(), |part| format!("/{part}"));
-        let receipt = self.write(&target.kind, method, &path, &body).await?;
+        let receipt = match subresource {
+            // A node must go on tending its pods while it cannot report on them.
+            Some("status") => self.write(&target.kind, method, &path, &body).await?,
+            _ => self.write_and_settle(&target.kind, method, &path, body).await?,
+        };
         if let Some(Receipt { revision, changed: true }) = receipt {
             self.patched.lock().insert(target.uid, revision);
         }
@@ -270,20 +274,32 @@ impl Actor<'_> {
         if !target.uid.is_empty() {
             json_patch::merge(&mut options, &json!({"preconditions": {"uid": target.uid}}));
         }
-        let path = target.kind.path(&target.key);
-        match self.write(&target.kind, Method::DELETE, &path, &options).await {
+        match self.write_and_settle(&target.kind, Method::DELETE, &target.kind.path(&target.key), options).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            Err(error) if is_silence(&error) => {
-                // It may be gone, and a pass that did not know could pick another to delete. The answer to a dry run
-                // says how far the caches must come to know, and does no harm however late it is.
-                options["dryRun"] = json!(["All"]);
-                while self.write(&target.kind, Method::DELETE, &path, &options).await.is_err_and(|it| is_silence(&it)) {
-                    tokio::time::sleep(RESEND_DELAY).await;
-                }
-                Err(error.into())
-            }
             answer => Ok(answer?),
         }
+    }
+
+    /// A write that got no answer may have been carried out, and a pass that did not see it could overshoot. The answer
+    /// to a dry run says how far the caches must come to show it, and does no harm however late it is.
+    async fn write_and_settle(
+        &self,
+        kind: &Kind,
+        method: Method,
+        path: &str,
+        mut body: Value,
+    ) -> Result<Option<Receipt>, ApiError> {
+        let answer = self.write(kind, method.clone(), path, &body).await;
+        if answer.as_ref().is_err_and(is_silence) {
+            if method == Method::DELETE {
+                body["dryRun"] = json!(["All"]);
+            }
+            let path = format!("{path}?dryRun=All");
+            while self.write(kind, method.clone(), &path, &body).await.as_ref().is_err_and(is_silence) {
+                tokio::time::sleep(RESEND_DELAY).await;
+            }
+        }
+        answer
     }
 
     async fn write(&self, kind: &Kind, method: Method, path: &str, body: &Value) -> Result<Option<Receipt>, ApiError> {
