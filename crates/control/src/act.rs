@@ -328,6 +328,33 @@ struct List {
 mod tests {
     use super::*;
 
+    #[tokio::test(start_paused = true)]
+    async fn a_patch_without_an_answer_is_followed_by_dry_runs_until_one_has_one_but_a_status_is_not() {
+        let (sender, requests) = std::sync::mpsc::channel();
+        let mut unanswered = 0..3;
+        let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            sender.send(request.uri().to_string().replace("/api/v1/namespaces/a/pods/", "")).unwrap();
+            let answer =
+                unanswered.next().map_or(Ok(http::Response::new(kube::client::Body::empty())), |_| Err("lost"));
+            async { answer.map_err(BoxError::from) }
+        });
+        let runtime = Runtime::new(
+            "test",
+            kube::Client::new(server, ""),
+            skiff_model::Clock::System,
+            skiff_model::Random::seeded(1),
+        );
+        let (pod, reporter) =
+            (Reference::named(Kind::POD, Key::new("a", "web")), Reporter { component: "test".into(), host: None });
+        let (mut report, mut change): (Plan, Plan) = Default::default();
+        report.set_status(&pod, &1, 2);
+        change.patch(&pod, json!({}), "a test");
+        for plan in [report, change] {
+            assert!(act(&runtime, &(), &reporter, plan).await.is_err());
+        }
+        assert_eq!(Vec::from_iter(requests.try_iter()), ["web/status", "web", "web?dryRun=All", "web?dryRun=All"]);
+    }
+
     #[test]
     fn creates_go_in_growing_batches_and_other_writes_all_at_once() {
         let pod = |number: usize| Reference::named(Kind::POD, Key::new("a", &number.to_string()));

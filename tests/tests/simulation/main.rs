@@ -174,29 +174,6 @@ fn a_delete_whose_answer_is_lost_costs_no_second_pod() {
 }
 
 #[test]
-fn scaling_during_a_rollout_keeps_to_the_surge_though_answers_are_lost() {
-    for seed in 0..12 {
-        World::simulate(seed, 1, async |world| {
-            world.create(&Kind::DEPLOYMENT, "web", deployment(4)).await;
-            rolled_out(world, 1).await;
-            set_image(world, &Kind::DEPLOYMENT, "registry.invalid/web:2").await;
-            let weather = Weather { lost_replies: 40, stalls: 100, stall_millis: 500, ..Weather::default() };
-            world.set_weather(Role::Controllers, weather);
-            for replicas in 5..12 {
-                sleep(Duration::from_secs(60)).await;
-                world.write(Method::PATCH, &Kind::DEPLOYMENT, "web", json!({"spec": {"replicas": replicas}})).await;
-                for _ in 0..30 {
-                    sleep(Duration::from_millis(100)).await;
-                    let sets = world.list(&Kind::REPLICA_SET).await;
-                    let asked: u64 = sets.iter().filter_map(|set| set["spec"]["replicas"].as_u64()).sum();
-                    assert!(asked <= replicas + 1, "seed {seed}: {asked} pods for {replicas} replicas");
-                }
-            }
-        });
-    }
-}
-
-#[test]
 fn a_namespace_gets_a_default_account_and_is_emptied_before_it_goes() {
     World::simulate(1, 1, async |world| {
         world.create(&Kind::NAMESPACE, "shop", json!({})).await;
